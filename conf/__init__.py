@@ -1,0 +1,1 @@
+"""Hydra configuration groups, and the bundled studies as plain data."""
