@@ -1,0 +1,155 @@
+"""The `data:` section of a site file: where the study's variables are at this hospital, and how they are spelt."""
+
+from fractions import Fraction
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from common.variables import Censored
+from common.yamlfile import Section
+
+TimeUnit = Literal["seconds", "minutes", "hours", "days", "years"]
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _ratio(value: Any) -> Any:
+    try:
+        top, slash, bottom = value.partition("/") if isinstance(value, str) else ("", "", "")
+        return float(Fraction(float(top)) / Fraction(float(bottom))) if slash else value
+    except (ValueError, ArithmeticError):
+        raise ValueError(f"write a number or a fraction such as 5/9, not {value!r}.") from None
+
+
+def _separator(text: str) -> str:
+    character = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}.get(text, text)
+    if len(character) != 1 or not character.isascii() or character in '"\r\n':
+        raise ValueError('write one character, such as ";", or `tab`.')
+    return character
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, UnicodeError):
+        raise ValueError(f"{name!r} is no encoding. Common ones are utf-8, windows-1252, gb18030 and utf-16.") from None
+    return name
+
+
+def _dates(text: str) -> str:
+    if text not in ("day_first", "month_first", "excel") and "%" not in text:
+        raise ValueError("write day_first, month_first, excel, or a pattern such as '%d%m%Y %H%M'.")
+    return text
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Ratio = Annotated[float, BeforeValidator(_ratio)]
+
+
+class Column(Section):
+    """One variable at this hospital. A name, or a list of names, is short for `name`."""
+
+    name: Texts = ()
+    absent: bool = False
+    missing: Texts | None = None
+    values: dict[str, str] = Field(default_factory=dict)
+    censored: Censored | None = None
+    unit: str | None = None
+    factor: Ratio = 1.0
+    offset: Ratio = 0.0
+    since_admission: TimeUnit | None = None
+    before_admission: TimeUnit | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_names(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str | list | tuple) else data
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.factor == 0:
+            raise ValueError("`factor` cannot be 0.")
+        if self.since_admission and self.before_admission:
+            raise ValueError("give `since_admission` or `before_admission`, not both.")
+        return self
+
+
+class Source(Section):
+    """Where one table is, and how it is written. A path alone is short for `file`."""
+
+    file: str | None = None
+    database: str | None = Field(None, repr=False)
+    query: str | None = None
+    password_env: str | None = None
+    sheet: str | None = None
+    header: tuple[str, ...] | None = None
+    footer_rows: int = Field(0, ge=0)
+    separator: Annotated[str, AfterValidator(_separator)] | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    dates: Annotated[str, AfterValidator(_dates)] | None = None
+    id: str | None = None
+    id_on_first_row: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_path(cls, data: Any) -> Any:
+        return {"file": str(data)} if isinstance(data, str | PurePath) else data
+
+    @model_validator(mode="after")
+    def _has_one_place(self) -> Self:
+        if bool(self.file) == bool(self.query):
+            raise ValueError("give either `file`, or `database` and `query`.")
+        return self
+
+
+class Timed(Source):
+    """A table that may hold measurements: long if it has `name` and `value`, otherwise a column for each."""
+
+    time: Texts = ()
+    times: Literal["elapsed", "clock"] | TimeUnit | None = None
+    undated: Literal["drop", "admission", "error"] = "drop"
+    name: str | None = None
+    value: str | None = None
+    unit: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if bool(self.name) != bool(self.value) or (self.unit and not self.name):
+            raise ValueError("a table in long form needs both `name` and `value`.")
+        return self
+
+
+class Join(Source):
+    """A table with more about the same patients."""
+
+    per: Literal["stay", "person"] = "stay"
+    unmatched: Literal["error", "keep", "exclude"] = "error"
+
+
+class Measurements(Timed):
+    """A table of values over time."""
+
+    per: Literal["stay", "person"] = "stay"
+
+
+class DataMapping(Timed):
+    """The patient table, and the tables joined to it. docs/site-data.md describes each key."""
+
+    like: str | None = None
+    stay: str | None = None
+    admitted: Texts = ()
+    order: Texts | None = None
+    missing: Texts = ()
+    censored: Censored | None = None
+    columns: dict[str, Column] = Field(default_factory=dict)
+    joins: tuple[Join, ...] = ()
+    measurements: tuple[Measurements, ...] = ()
+
+    @property
+    def tables(self) -> tuple[Source, ...]:
+        """Every table that is read, the patient table first."""
+        return (self, *self.joins, *self.measurements)

@@ -1,0 +1,21 @@
+"""A feature: one column of the table that models are trained on."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import StringConstraints
+
+# Names come from another party and are shown on terminals, so they hold no control characters.
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\P{Cc}*$")]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Its values are floats: a flag is 0 or 1, a category is the index of its level, and NaN is missing."""
+
+    name: str
+    kind: Literal["number", "flag", "category"]
+    levels: tuple[str, ...] = ()
+    range: tuple[float, float] | None = None
+    unit: str = ""
+    variable: str = ""
