@@ -11,8 +11,8 @@ outcome:
   column: died
   classes: [0, 1]
 
-include:
-  adult: age >= 18
+exclude:
+  under 18: age < 18
 
 variables:
   age: {type: number, unit: years, range: [0, 110]}

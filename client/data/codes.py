@@ -1,0 +1,76 @@
+"""Flags and categories: from a hospital's spellings to the study's levels."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+from client.data.findings import Findings
+from client.data.numbers import as_number
+from client.data.table import Cells, Floats, Unreadable, listing, plain
+from common.errors import DataError
+from common.yamlfile import close_name
+
+FLAG = ("no", "yes")
+
+_FLAG_SPELLINGS = {"0": 0, "no": 0, "n": 0, "false": 0, "f": 0, "1": 1, "yes": 1, "y": 1, "true": 1, "t": 1}
+
+
+class _Spellings:
+    """Looks text up exactly, and failing that whatever its case and spaces, with 2.0 the same as 2."""
+
+    def __init__(self, meanings: Mapping[str, float]) -> None:
+        self._exact = meanings
+        self._loose: dict[str | float, float | None] = {}
+        for text, meaning in meanings.items():
+            key = self._key(text)
+            self._loose[key] = meaning if self._loose.get(key, meaning) == meaning else None
+
+    def get(self, text: str) -> float | None:
+        return self._exact[text] if text in self._exact else self._loose.get(self._key(text))
+
+    @staticmethod
+    def _key(text: str) -> str | float:
+        number = as_number(plain(text))
+        return plain(text) if number is None else number
+
+
+def read_codes(
+    cells: Cells,
+    levels: Sequence[str],
+    findings: Findings,
+    missing: Collection[str] = (),
+    values: Mapping[str, str] | None = None,
+) -> Floats:
+    """Each cell's index among the levels, or NaN. Levels that are a no and a yes take any spelling of a flag."""
+    known = [_Spellings({level: index for index, level in enumerate(levels)})]
+    sides = [_FLAG_SPELLINGS.get(plain(level)) for level in levels]
+    if sides in ([0, 1], [1, 0]):
+        # A lone F is also a sex, so it is false only in a column that has T.
+        letters = (
+            {"t", "f"} if "t" not in map(plain, cells.array.unique().cast("string").drop_null().to_pylist()) else set()
+        )
+        known.append(
+            _Spellings({text: sides.index(side) for text, side in _FLAG_SPELLINGS.items() if text not in letters})
+        )
+
+    own: dict[str, float] = dict.fromkeys(missing, math.nan)
+    for text, level in (values or {}).items():
+        if (index := _look_up(level, known)) is None:
+            raise DataError(
+                f"`values` for {cells.name!r} turns {text!r} into {level!r}, which is none of "
+                f"{listing(levels, len(levels))}.{close_name(level, levels)}"
+            )
+        own[text] = index
+    known.insert(0, _Spellings(own))
+
+    def read(text: str) -> float:
+        if (index := _look_up(text, known)) is None:
+            raise Unreadable(
+                f"is none of {listing(levels, len(levels))}. Say what it means under `values`, or list it under `missing`."
+            )
+        return index
+
+    return cells.convert(read, findings)
+
+
+def _look_up(text: str, known: Sequence[_Spellings]) -> float | None:
+    return next((found for spellings in known if (found := spellings.get(text)) is not None), None)

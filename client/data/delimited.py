@@ -1,0 +1,208 @@
+"""CSV and its kin, compressed or not, read by Arrow with every cell kept as text."""
+
+import csv
+import io
+import lzma
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from client.data.findings import Findings
+from client.data.mapping import Source
+from client.data.table import (
+    HEADER_WITHIN,
+    Indices,
+    Mark,
+    Table,
+    blank_rows,
+    decimal_mark,
+    find_header,
+    fold,
+    no_header,
+    row_list,
+)
+from common.errors import DataError
+
+SEPARATORS = ",;\t|"
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+HEAD_CHARACTERS = 1 << 20
+BLOCK_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header: list[str]  # as wide as the rows of data
+    lines_before: int  # above the first row of data
+    decimal: Mark | None
+
+
+def read_delimited(path: Path, label: str, source: Source, wanted: Collection[str], findings: Findings) -> Table:
+    """The columns whose folded names are wanted."""
+    try:
+        layout = _find_layout(path, label, source, wanted)
+        return _read(path, label, source, layout, wanted, findings)
+    except UnicodeError:
+        raise _wrong_encoding(label, source) from None
+    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise DataError(f"Cannot read {label}: {error}. Is it cut short, or not what its name says?") from None
+    except (pa.ArrowInvalid, csv.Error) as error:
+        raise DataError(f"Cannot split {label} into cells: {error}. Is a quotation mark left open?") from None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    suffix = path.suffix.lower()
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
+            if len(names) != 1:
+                raise DataError(f"{path.name} holds {len(names)} files. Unpack it, and name the one to read.")
+            with archive.open(names[0]) as file:
+                yield file
+    else:
+        with lzma.open(path) if suffix == ".xz" else pa.input_stream(path, COMPRESSIONS.get(suffix)) as stream:
+            yield stream
+
+
+def _find_layout(path: Path, label: str, source: Source, wanted: Collection[str]) -> _Layout:
+    """The header is the row, under whichever separator, that names the most of the wanted columns."""
+    with _opened(path) as stream:
+        text = io.TextIOWrapper(stream, source.encoding or "utf-8", errors="replace").read(HEAD_CHARACTERS)
+    if "\0" in text[:1000]:
+        raise _wrong_encoding(label, source)
+    lines = list(islice(io.StringIO(text.removeprefix("\ufeff")), 2 * HEADER_WITHIN))
+    if len(text) == HEAD_CHARACTERS and len(lines) > 1:
+        lines.pop()
+    splits = {separator: list(_split(lines, separator)) for separator in source.separator or SEPARATORS}
+    wanted = {fold(name) for name in source.header} if source.header else wanted
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = [cells for _, cells in splits[separator]]
+        return find_header(rows[:HEADER_WITHIN], wanted)[0], sum(map(len, rows))
+
+    separator = max(splits, key=merit)
+    rows = [(end, cells) for end, cells in splits[separator] if any(cell.strip() for cell in cells)]
+    matches, at = find_header((cells for _, cells in rows[:HEADER_WITHIN]), wanted)
+    if source.header and rows and 2 * matches <= len(wanted):
+        lines_before, header, data = 0, list(source.header), rows
+    elif matches:
+        (lines_before, header), data = rows[at], rows[at + 1 :]
+    elif "\ufffd" in text:
+        raise _wrong_encoding(label, source)
+    else:
+        raise no_header(label, rows[0][1] if rows else [], wanted)
+
+    # Some programs end each row, or only the header, with one more separator.
+    if len(widths := {len(cells) for _, cells in data}) == 1:
+        width = widths.pop()
+        if not any("".join(cells[min(width, len(header)) :]).strip() for _, cells in [(0, header), *data]):
+            header = (header + [""] * width)[:width]
+    cells = {cell for _, cells in data for cell in cells}
+    commas = decimal_mark(cell for cell in cells if "," in cell)
+    return _Layout(
+        separator, header, lines_before, decimal_mark(cells) or (None if commas or separator == ";" else "point")
+    )
+
+
+def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=separator)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error:
+        return  # under the wrong separator, a quotation mark can swallow the rest
+
+
+def _read(
+    path: Path, label: str, source: Source, layout: _Layout, wanted: Collection[str], findings: Findings
+) -> Table:
+    names = [str(at) for at in range(len(layout.header))]
+    chunks: dict[int, list[pa.Array]] = {at: [] for at, name in enumerate(layout.header) if fold(name) in wanted}
+    uneven: dict[int, bool] = {}  # rows with another number of cells: whether each holds anything
+
+    def skip(row: Any) -> str:
+        uneven[row.number] = bool(row.text.strip(' \t"\x1a' + layout.separator))
+        return "skip"
+
+    parsed, blanks, swallowing = 0, [np.arange(0)], []
+    with _opened(path) as stream:
+        for batch in _batches(stream, source, layout, names, skip):
+            blanks.append(parsed + blank_rows(batch.columns))
+            swallowing += [parsed + row for column in batch.columns for row in _swallowing(column, layout)]
+            parsed += batch.num_rows
+            for at, column in chunks.items():
+                column.append(batch.column(at))
+
+    first = layout.lines_before + 1
+    rows = np.delete(np.arange(first, first + parsed + len(uneven)), [number - first for number in uneven])
+    filled: Indices = np.delete(np.arange(parsed), np.concatenate(blanks))
+    faulty = [number for number, holds in uneven.items() if holds]
+    if source.footer_rows:
+        footer = sorted([*rows[filled[-source.footer_rows :]], *faulty])[-source.footer_rows :]
+        filled, faulty = filled[~np.isin(rows[filled], footer)], [number for number in faulty if number not in footer]
+    if faulty:
+        findings.problems.append(
+            f"{label}, {row_list(faulty)}: not the {len(names)} cells that the header has. Put a cell that holds "
+            f"{layout.separator!r} in quotation marks. If these rows close the table, count them in `footer_rows`."
+        )
+    if swallowing:
+        findings.problems.append(f"{label}, {row_list(rows[swallowing])}: an open quotation mark swallows later rows.")
+
+    columns = {}
+    for at in list(chunks):
+        column = pa.chunked_array(chunks.pop(at), pa.string())
+        try:
+            column.validate(full=True)
+        except pa.ArrowInvalid:
+            raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", source) from None
+        columns[at] = column if len(filled) == parsed else column.take(filled)
+    return Table(label, source, layout.header, columns, rows[filled], layout.decimal)
+
+
+def _batches(stream: Any, source: Source, layout: _Layout, names: list[str], skip: Any) -> Iterator[pa.RecordBatch]:
+    # Arrow numbers the rows that it skips only when it reads on one thread.
+    yield from pyarrow.csv.open_csv(
+        stream,
+        pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=BLOCK_BYTES,
+            skip_rows=layout.lines_before,
+            column_names=names,
+            encoding=source.encoding or "utf-8",
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
+        ),
+    )
+
+
+def _swallowing(column: pa.Array, layout: _Layout) -> list[int]:
+    """Rows where one cell holds a line break and a whole row's worth of separators."""
+    content = column.buffers()[2]
+    if content is None or b"\n" not in content.to_pybytes():
+        return []
+    separator, cells = layout.separator.encode(), column.cast(pa.binary()).to_pylist()
+    return [
+        row
+        for row, cell in enumerate(cells)
+        if cell and b"\n" in cell and cell.count(separator) >= len(layout.header) - 1
+    ]
+
+
+def _wrong_encoding(what: str, source: Source) -> DataError:
+    return DataError(
+        f"{what} is not {source.encoding or 'UTF-8'} text. Save it as UTF-8, or give its `encoding`: windows-1252 for "
+        'Western Windows, gb18030 for Chinese, utf-16 for Excel\'s "Unicode Text".'
+    )

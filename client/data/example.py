@@ -1,0 +1,92 @@
+"""A study's example mapping. It comes from another party, so it never chooses what a hospital reads."""
+
+from pathlib import Path
+from typing import Any
+
+import pydantic
+
+from client.data.mapping import DataMapping
+from common.errors import ConsiliumError
+from common.study import Study
+from common.yamlfile import close_name, explain
+
+PLACES = ("file", "database", "query", "password_env")
+TABLES = ("joins", "measurements")
+
+
+def with_example(study: Study, mapping: DataMapping) -> DataMapping:
+    """A site's mapping over the spellings of the example that it is `like`. Tables are paired by position."""
+    if mapping.like is None:
+        return mapping
+    shared, sites = _parts(study)
+    known = {"example": shared, **sites}
+    if mapping.like not in known:
+        raise ConsiliumError(f"`like` must be one of {', '.join(known)}.{close_name(mapping.like, known)}")
+    example, own = known[mapping.like], mapping.model_dump(exclude_unset=True, exclude={"like"})
+    merged = _over(_spellings(example), own)
+    for key in TABLES:
+        theirs = [_spellings(table) for table in _tables(example, key)]
+        if len(own.get(key, ())) < len(theirs):
+            raise ConsiliumError(
+                f"The study's example has {len(theirs)} of `{key}`. List your own files under that key."
+            )
+        merged[key] = [(theirs[at] if at < len(theirs) else {}) | table for at, table in enumerate(own.get(key, ()))]
+    return _validated(study, merged)
+
+
+def example_mappings(study: Study, data: Path) -> tuple[Path, dict[str | None, DataMapping]]:
+    """The folder to read from, and the mapping of each hospital in it, or of the pooled data under None."""
+    shared, sites = _parts(study)
+    if not data.is_dir():
+        own = [site for site in sites.values() if site.get("file") == data.name]
+        layout = own[0] if len(own) == 1 else shared
+        if data.exists() and any(layout.get(key) for key in TABLES):
+            raise ConsiliumError(
+                f"The data of the study {study.name} is several tables. Give their folder, not {data}."
+            )
+        return data.parent, {None: _validated(study, _spellings(layout) | {"file": data.name})}
+    if not sites and "file" not in shared:
+        raise ConsiliumError(f"{data} is a folder, but the study {study.name} has no `example` of one. Give the file.")
+
+    layouts: dict[str | None, dict[str, Any]] = {**sites} if sites else {None: shared}
+    mappings = {site: _validated(study, layout) for site, layout in layouts.items()}
+    for table in (table for mapping in mappings.values() for table in mapping.tables):
+        file = Path(table.file or "..")
+        if file.anchor or ".." in file.parts or str(file).startswith("~") or "\0" in str(file):
+            raise ConsiliumError(f"The example of the study {study.name} may name only files inside {data}.")
+    return data, mappings
+
+
+def _parts(study: Study) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """What all hospitals of the example share, and each one's whole mapping."""
+    shared: dict[str, Any] = dict(study.example)
+    sites = shared.pop("sites", {})
+    if not isinstance(sites, dict):
+        raise ConsiliumError(f"In the study {study.name}, example.sites must give a mapping for each hospital's name.")
+    return shared, {name: _over(shared, _table(site)) for name, site in sites.items()}
+
+
+def _over(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """A key replaces the same key whole, except that `columns` are replaced one by one."""
+    both = [part["columns"] for part in (under, over) if isinstance(part.get("columns"), dict)]
+    return under | over | ({"columns": both[0] | both[1]} if len(both) == 2 else {})
+
+
+def _table(table: Any) -> dict[str, Any]:
+    return table if isinstance(table, dict) else {"file": table}
+
+
+def _tables(layout: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    tables = layout.get(key, [])
+    return [_table(table) for table in (tables if isinstance(tables, list) else [tables])]
+
+
+def _spellings(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in (*PLACES, *TABLES)}
+
+
+def _validated(study: Study, layout: dict[str, Any]) -> DataMapping:
+    try:
+        return DataMapping.model_validate(layout)
+    except pydantic.ValidationError as error:
+        raise ConsiliumError(explain(error, f"The example of the study {study.name}", DataMapping)) from None

@@ -1,0 +1,117 @@
+"""A hospital's export: its tables, read once and linked to its stays."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from client.data.findings import Findings
+from client.data.links import Ids, Link
+from client.data.mapping import DataMapping, Join, Measurements, Source, Timed
+from client.data.sources import read_table
+from client.data.table import Cells, Indices, Mask, Table, no_column, row_list
+from client.data.times import Moments, read_moments, time_cells
+from common.errors import DataError
+
+
+class Export:
+    """The patient table has a row for each stay or, if it has `time`, for each draw."""
+
+    def __init__(
+        self, mapping: DataMapping, base: Path, id_column: str | None, names: Collection[str], findings: Findings
+    ) -> None:
+        self.mapping, self.findings = mapping, findings
+        self._id_column = mapping.id or id_column
+        tables = []
+        for source in mapping.tables:
+            with findings.gathering():
+                tables.append(self._read(source, base, names))
+        if len(tables) < len(mapping.tables):
+            findings.raise_problems()
+        self.table = tables[0]
+        if not len(self.table.rows):
+            findings.problems.append(f"{self.table.label} has no rows of patients.")
+            findings.raise_problems()
+
+        self.person = self._ids(self._id_column, "id")
+        self.stay = self._ids(mapping.stay, "stay")
+        self.own = self._link_own_rows()
+        self.count = self.own.count
+        self.unmatched: Mask = np.zeros(self.count, bool)
+        self.links: list[Link] = [self.own]
+        for table, source in zip(tables[1:], (*mapping.joins, *mapping.measurements), strict=True):
+            self.links.append(Link(table, np.arange(0), np.arange(0), self.count))
+            with findings.gathering():
+                self.links[-1] = self._join(table, source)
+        self.admitted: Moments | None = None
+        with findings.gathering():
+            self.admitted = self.moments(mapping.admitted, "admitted") if mapping.admitted else None
+
+    @property
+    def patient_links(self) -> list[Link]:
+        return self.links[: 1 + len(self.mapping.joins)]
+
+    def find(self, names: Sequence[str], fix: str) -> tuple[Link, Cells]:
+        """A column from the first patient table that has it."""
+        for link in self.patient_links:
+            if cells := link.table.find(names):
+                return link, cells
+        raise no_column([link.table for link in self.patient_links], names, fix)
+
+    def moments(self, names: Sequence[str], key: str) -> Moments:
+        """A time for each stay, from one column or from a date's and a clock time's."""
+        link, _ = self.find(names[:1], f"Give its name as `{key}`.")
+        cells = time_cells(link.table, names, key)
+        moments = read_moments(cells, self.findings, self.mapping.missing)
+        return Moments(link.per_stay(cells, moments.seconds, self.findings), moments.zoned)
+
+    def unmatched_problems(self) -> None:
+        """Apply each join's rule for stays that have no row in it."""
+        for join, link in zip(self.mapping.joins, self.patient_links[1:], strict=True):
+            alone = ~link.matched
+            if join.unmatched == "exclude":
+                self.unmatched |= alone
+            elif join.unmatched == "keep":
+                self.findings.note(f"{link.table.label}: stays kept that have no row here", alone.sum())
+            elif alone.any() and len(link.rows):
+                self.findings.problems.append(
+                    f"{self.table.label}, {row_list(self.rows[alone])}: no row of {link.table.label} has this id. "
+                    "Set the join's `unmatched` to `keep` or `exclude`."
+                )
+
+    def _read(self, source: Source, base: Path, names: Collection[str]) -> Table:
+        mapping = self.mapping
+        if source.query and not source.database:
+            source = source.model_copy(update={"database": mapping.database, "password_env": mapping.password_env})
+        keys = [source.id, self._id_column, mapping.stay, *mapping.admitted, *(mapping.order or ())]
+        if isinstance(source, Timed):
+            keys += [*source.time, source.name, source.value, source.unit]
+        if isinstance(source, Measurements) and source.name:
+            names = ()
+        return read_table(source, base, {*names, *filter(None, keys)}, self.findings)
+
+    def _ids(self, column: str | None, key: str) -> Ids | None:
+        if column is not None:
+            with self.findings.gathering():
+                return Ids.read(self.table.need(column, key), self.mapping.id_on_first_row, self.findings)
+        return None
+
+    def _link_own_rows(self) -> Link:
+        rows = np.arange(len(self.table.rows))
+        self.rows: Indices = self.table.rows  # [stays] the first row of each
+        if not (self.mapping.time or self.mapping.id_on_first_row):
+            return Link(self.table, rows, rows, len(rows), one_to_one=True)
+        if (key := self.stay or self.person) is None:
+            self.findings.raise_problems()
+            raise DataError(f"{self.table.label} has a row for each draw, so `id` must name the column of ids.")
+        first = np.unique(key.codes, return_index=True)[1]
+        self.rows = self.table.rows[first]
+        self.person, self.stay = (ids and ids.take(first) for ids in (self.person, self.stay))
+        return Link(self.table, rows, key.codes, len(first))
+
+    def _join(self, table: Table, source: Join | Measurements) -> Link:
+        by_stay = source.per == "stay" and self.mapping.stay
+        column, ids = (self.mapping.stay, self.stay) if by_stay else (self._id_column, self.person)
+        if column is None or ids is None:
+            raise DataError(f"To join {table.label}, the patient table needs a column of ids, named as `id`.")
+        return Link.by_id(table.need(source.id or column, "id"), ids, self.findings)

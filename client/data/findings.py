@@ -1,0 +1,37 @@
+"""What reading an export turns up, gathered so that the data manager sees all of it at once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from common.errors import DataError
+
+
+@dataclass
+class Findings:
+    """Problems stop the reading from giving a result. Notes count what a stated rule changed or left out."""
+
+    problems: list[str] = field(default_factory=list)
+    notes: Counter[str] = field(default_factory=Counter)
+    recorded: Counter[str] = field(default_factory=Counter)  # numbers read, by variable
+    out_of_range: Counter[str] = field(default_factory=Counter)
+
+    def note(self, what: str, count: int) -> None:
+        if count:
+            self.notes[what] += int(count)
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        """Record a DataError from the block as a problem, and carry on after the block."""
+        try:
+            yield
+        except DataError as error:
+            self.problems.append(str(error))
+
+    def raise_problems(self) -> None:
+        problems = list(dict.fromkeys(self.problems))
+        if len(problems) > 1:
+            raise DataError("\n- ".join([f"The data has {len(problems)} problems:", *problems]))
+        if problems:
+            raise DataError(problems[0])

@@ -1,0 +1,106 @@
+"""Ids: which rows of which table belong to which stay."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from client.data.findings import Findings
+from client.data.table import Cells, Floats, Indices, Mask, Table
+from common.errors import DataError
+
+
+@dataclass(frozen=True)
+class Ids:
+    """Ids are text, so 007 and 7 are two people."""
+
+    distinct: pa.Array
+    codes: Indices  # [n] an index into distinct
+
+    @classmethod
+    def read(cls, cells: Cells, fill_down: bool, findings: Findings, what: str = "id") -> "Ids":
+        text = pc.fill_null_forward(cells.text()) if fill_down else cells.text()
+        if text.null_count:
+            fix = " If it stands only on a patient's first row, set `id_on_first_row: true`." * (
+                what == "id" and not fill_down
+            )
+            blank = np.flatnonzero(text.is_null().to_numpy(zero_copy_only=False))
+            findings.problems.append(cells.describe(blank, f"where every row needs its {what}.{fix}"))
+        encoded = text.fill_null("").dictionary_encode()
+        return cls(encoded.dictionary, encoded.indices.to_numpy())
+
+    @classmethod
+    def counting(cls, first: int, count: int) -> "Ids":
+        return cls(pa.array(np.arange(first, first + count)).cast(pa.large_string()), np.arange(count))
+
+    def take(self, index: Indices | Mask) -> "Ids":
+        return Ids(self.distinct, self.codes[index])
+
+    def texts(self) -> NDArray[np.object_]:
+        return np.asarray(self.distinct.to_numpy(zero_copy_only=False)[self.codes])
+
+    def keys(self) -> NDArray[np.uint64]:
+        """FNV-1a of each id's UTF-8 bytes, then the SplitMix64 finaliser, so that every bit is well mixed."""
+        _, offset_buffer, content = self.distinct.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int64)[self.distinct.offset :][: len(self.distinct) + 1]
+        octets, lengths = np.frombuffer(content or b"", np.uint8), np.diff(offsets)
+        keys, active = np.full(len(lengths), 0xCBF29CE484222325, np.uint64), np.arange(len(lengths))
+        for position in range(lengths.max(initial=0)):
+            active = active[lengths[active] > position]
+            keys[active] = (keys[active] ^ octets[offsets[active] + position]) * np.uint64(0x100000001B3)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+        return keys[self.codes]
+
+
+@dataclass(frozen=True)
+class Link:
+    """Pairs of a table's row and a stay. A person's row is paired with each of that person's stays."""
+
+    table: Table
+    rows: Indices
+    stays: Indices
+    count: int  # of stays
+    one_to_one: bool = False
+
+    @classmethod
+    def by_id(cls, cells: Cells, stay_ids: Ids, findings: Findings) -> "Link":
+        """Join the table of these cells to the stays, which have these ids."""
+        table = cells.table
+        own = Ids.read(cells, table.source.id_on_first_row, findings)
+        codes = pc.index_in(own.distinct, stay_ids.distinct).fill_null(-1).to_numpy()[own.codes]
+        rows = np.flatnonzero(codes >= 0)
+        if len(codes) and len(stay_ids.codes) and not len(rows):
+            raise DataError(
+                f"{table.label}, column {cells.name!r}: no id matches the patient table's. This one has "
+                f"{own.distinct[0].as_py()!r}, and that one {stay_ids.distinct[0].as_py()!r}. Check `id` and `per`."
+            )
+        findings.note(f"{table.label}: rows left out, whose id is not in the patient table", len(codes) - len(rows))
+        codes, by_code = codes[rows], np.argsort(stay_ids.codes, kind="stable")
+        if len(by_code) == len(stay_ids.distinct):
+            return cls(table, rows, by_code[codes], len(by_code))
+        sizes = np.bincount(stay_ids.codes, minlength=len(stay_ids.distinct))
+        copies, ends = sizes[codes], np.cumsum(sizes)[codes]
+        places = np.arange(copies.sum()) + np.repeat(ends - np.cumsum(copies), copies)
+        return cls(table, np.repeat(rows, copies), by_code[places], len(by_code))
+
+    @property
+    def matched(self) -> Mask:
+        """The stays that have a row here."""
+        return np.bincount(self.stays, minlength=self.count) > 0
+
+    def per_stay(self, cells: Cells, values: Floats, findings: Findings) -> Floats:
+        """From a value for each row to one for each stay. A stay's rows may be blank, but may not disagree."""
+        if self.one_to_one:
+            return values
+        known = ~np.isnan(values[self.rows])
+        rows, stays = self.rows[known], self.stays[known]
+        result = np.full(self.count, np.nan)
+        found, first = np.unique(stays, return_index=True)
+        result[found] = values[rows[first]]
+        if len(differing := np.unique(rows[result[stays] != values[rows]])):
+            fault = "differs from an earlier row with the same id. Keep one value for each, or name the `stay` column."
+            findings.problems.append(cells.describe(differing, fault))
+        return result

@@ -1,0 +1,192 @@
+"""From a study and a site's mapping to its patients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from client.data.codes import read_codes
+from client.data.columns import Spelling
+from client.data.example import example_mappings, with_example
+from client.data.export import Export
+from client.data.findings import Findings
+from client.data.links import Ids
+from client.data.mapping import DataMapping
+from client.data.patients import PARTS, Patients
+from client.data.selection import check_parts, repeated_rows, select
+from client.data.series import series_features
+from client.data.table import Floats
+from common.study import Study
+from common.variables import Variable
+from common.yamlfile import close_name
+
+PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted besides the study's features."""
+
+    split_column: str | None = None
+    for_prediction: bool = False
+    site_column: str | None = None
+    first_row: int = 1  # where there is no id
+
+
+def load_patients(
+    study: Study, mapping: DataMapping, base: Path, *, split_column: str | None = None, for_prediction: bool = False
+) -> Patients:
+    """One hospital's patients. Relative paths start at `base`. One DataError lists every problem."""
+    findings = Findings()
+    patients = read_patients(study, with_example(study, mapping), base, Request(split_column, for_prediction), findings)
+    findings.raise_problems()
+    return patients
+
+
+def load_example(
+    study: Study, data: Path, *, split_column: str | None = None, for_prediction: bool = False
+) -> Patients:
+    """The patients of one pooled file, or of a folder laid out as the study's example says, with their hospitals."""
+    base, mappings = example_mappings(study, data.expanduser())
+    findings, parts = Findings(), list[Patients]()
+    for site, mapping in mappings.items():
+        site_column = study.site if site is None and not for_prediction else None
+        request = Request(split_column, for_prediction, site_column, 1 + sum(part.rows_read for part in parts))
+        own = Findings()
+        with findings.gathering():
+            patients = read_patients(study, mapping, base, request, own)
+            parts.append(patients if site is None else replace(patients, sites=np.full(len(patients), site, object)))
+            findings.problems += own.problems
+    findings.raise_problems()
+    return parts[0] if len(parts) == 1 else _pooled(parts)
+
+
+def read_patients(study: Study, mapping: DataMapping, base: Path, request: Request, findings: Findings) -> Patients:
+    """Reads on past every problem that it can, so the result is sound only if the findings hold none."""
+    variables = _needed(study, request.for_prediction)
+    spellings = [
+        Spelling.of(name, variable, study, mapping) for name, variable in variables.items() if not variable.when
+    ]
+    _check_keys(study, mapping, findings)
+    names = [name for spelling in spellings for name in spelling.names]
+    export = Export(
+        mapping, base, study.id, [*names, *filter(None, [request.split_column, request.site_column])], findings
+    )
+    export.unmatched_problems()
+
+    columns: dict[str, Floats] = {}
+    for spelling in spellings:
+        if spelling.variable.type != "series":
+            with findings.gathering():
+                columns[spelling.name] = spelling.per_stay(export)
+    sites, parts = _sites(export, request.site_column), _parts(export, request.split_column)
+    repeated = repeated_rows(export, sites, [*columns.values(), *([] if parts is None else [parts])])
+    if study.time_series and (series := [spelling for spelling in spellings if spelling.variable.type == "series"]):
+        with findings.gathering():
+            columns |= series_features(export, series, study.time_series, repeated, not request.for_prediction)
+    unread = np.full(export.count, np.nan)
+    columns = dict.fromkeys([*study.all_features, *variables], unread) | columns
+    for name, variable in variables.items():
+        if variable.when:
+            columns[name] = variable.when.flag(study.all_features, columns)
+
+    if request.for_prediction:
+        outcome, keep, excluded = np.full(export.count, -1.0), np.ones(export.count, bool), {}
+    else:
+        outcome = _outcome(study, columns)
+        keep, excluded = select(study, export, columns, outcome, repeated, sites)
+        if parts is not None:
+            check_parts(export, parts, keep)
+
+    values = np.empty((np.count_nonzero(keep), len(study.features)), order="F")
+    for index, feature in enumerate(study.features):
+        values[:, index] = columns.pop(feature.name)[slice(None) if len(values) == export.count else keep]
+    people = (export.person or Ids.counting(request.first_row, export.count)).take(keep)
+    return Patients(
+        ids=people.texts(),
+        keys=people.keys(),
+        values=values,
+        outcome=outcome[keep].astype(np.int16),
+        sites=None if sites is None else sites.take(keep).texts(),
+        part=None if parts is None else np.nan_to_num(parts[keep]).astype(np.int8),
+        rows_read=export.count,
+        excluded=excluded,
+    )
+
+
+def _needed(study: Study, for_prediction: bool) -> dict[str, Variable]:
+    """The variables to read or work out. An outcome's column counts as one, under that column's name."""
+    if not for_prediction:
+        outcome = Variable(type="category", levels=study.classes)
+        return study.all_variables | ({study.outcome.column: outcome} if study.outcome.column else {})
+    needed = set(study.variables)
+    for name, variable in reversed(study.all_variables.items()):
+        if name in needed and variable.when:
+            needed |= {study.all_features[feature].variable for feature in variable.when.names}
+    return {name: variable for name, variable in study.all_variables.items() if name in needed}
+
+
+def _check_keys(study: Study, mapping: DataMapping, findings: Findings) -> None:
+    """A setting that would have no effect is a mistake."""
+    known = _needed(study, for_prediction=False)
+    for name, column in mapping.columns.items():
+        for_numbers = (
+            column.unit or column.since_admission or column.before_admission or column.factor != 1 or column.offset
+        )
+        if name not in known:
+            findings.problems.append(f"columns.{name}: the study has no such variable.{close_name(name, known)}")
+        elif known[name].when:
+            findings.problems.append(f"columns.{name}: the study works this out as `{known[name].when}`. Remove it.")
+        elif for_numbers and known[name].type in ("flag", "category"):
+            findings.problems.append(f"columns.{name}: a {known[name].type} has no unit. Recode it under `values`.")
+        elif (column.since_admission or column.before_admission) and known[name].type == "series":
+            findings.problems.append(f"columns.{name}: a series cannot be counted from admission.")
+
+
+def _outcome(study: Study, columns: Mapping[str, Floats]) -> Floats:
+    """The first class whose condition holds. One that a missing value leaves open makes the outcome unknown."""
+    if study.outcome.column:
+        return columns[study.outcome.column]
+    rest = [index for index, name in enumerate(study.classes) if name not in study.outcome.when]
+    outcome = np.array(rest[0] if rest else np.nan)
+    for name, condition in reversed(study.outcome.when.items()):
+        holds = condition.flag(study.all_features, columns)
+        outcome = np.where(holds == 0, outcome, holds * study.classes.index(name))
+    return outcome
+
+
+def _sites(export: Export, column: str | None) -> Ids | None:
+    if column is not None:
+        with export.findings.gathering():
+            link, cells = export.find([column], "The study names it as `site`, each patient's hospital.")
+            ids = Ids.read(cells, export.mapping.id_on_first_row, export.findings, "hospital")
+            codes = link.per_stay(cells, ids.codes.astype(np.float64), export.findings)
+            if np.isnan(codes).any():
+                export.findings.problems.append(f"{link.table.label} gives no hospital for some patients.")
+            return Ids(ids.distinct, np.nan_to_num(codes).astype(np.intp))
+    return None
+
+
+def _parts(export: Export, column: str | None) -> Floats | None:
+    if column is not None:
+        with export.findings.gathering():
+            link, cells = export.find([column], "It is to fix the split into train, validation and test.")
+            return link.per_stay(
+                cells, read_codes(cells, PARTS, export.findings, values=PART_SPELLINGS), export.findings
+            )
+    return None
+
+
+def _pooled(parts: list[Patients]) -> Patients:
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("ids", "keys", "outcome", "sites", "part")
+        if getattr(parts[0], name) is not None
+    }
+    return Patients(
+        **arrays,
+        values=np.asfortranarray(np.concatenate([part.values for part in parts])),
+        rows_read=sum(part.rows_read for part in parts),
+        excluded={reason: sum(part.excluded[reason] for part in parts) for reason in parts[0].excluded},
+    )

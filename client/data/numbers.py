@@ -1,0 +1,113 @@
+"""Numbers as people write them: either decimal mark, grouped thousands, codes for missing, and `<120`."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from client.data.findings import Findings
+from client.data.table import Cells, Floats, Mark, Unreadable, decimal_mark, plain
+from common.variables import Censored
+
+_BOUND = r"^\s*([<>]=?|[≤≥＜＞])\s*"  # noqa: RUF001
+_FORMS: dict[Mark, re.Pattern[str]] = {
+    "point": re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d{0,2}([ ']\d{3})+)(\.\d*)?(e[+-]?\d+)?"),
+    "comma": re.compile(r"[+-]?(?=,?\d)(\d*|[1-9]\d{0,2}(\.\d{3})+|[1-9]\d{0,2}([ ']\d{3})+)(,\d*)?(e[+-]?\d+)?"),
+}
+_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
+_AS_PYTHON: dict[Mark, dict[int, int | None]] = {
+    "point": str.maketrans("", "", ", '"),
+    "comma": str.maketrans(",", ".", ". '"),
+}
+
+
+def read_numbers(
+    cells: Cells,
+    findings: Findings,
+    missing: Collection[str] = (),
+    values: Mapping[str, str] | None = None,
+    censored: Censored = "error",
+    units: Collection[str] = (),
+) -> Floats:
+    """Each cell's number, or NaN. `values` gives the number that a text stands for, and `units` may follow one."""
+    stated = cells.table.source.decimal
+    numbers = None if values else _cast(cells, stated or cells.table.decimal, missing)
+    if numbers is None:
+        numbers = cells.convert(_reader(cells, missing, values or {}, censored, units), findings)
+        if censored != "error" and pa.types.is_string(cells.array.type):
+            bounds = pc.sum(pc.match_substring_regex(cells.array, _BOUND)).as_py()
+            findings.note(f"{cells.name}: bounds such as <5, read by the rule `censored: {censored}`", bounds)
+    if codes := [code for text in missing if (code := as_number(text)) is not None]:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    return numbers
+
+
+def as_number(text: str) -> float | None:
+    """A code such as `-1`, `2.0` or `2,0` as a number, so that its spellings can be compared."""
+    return float(text.replace(",", ".")) if re.fullmatch(r"[+-]?\d{1,15}([.,]0{1,2}|\.\d+)?", text) else None
+
+
+def _cast(cells: Cells, mark: Mark | None, missing: Collection[str]) -> Floats | None:
+    """Arrow's conversion of a whole column, if it holds nothing but plain numbers."""
+    array = cells.array
+    if pa.types.is_string(array.type):
+        if mark != "point" and pc.any(pc.match_substring(array, ".")).as_py():
+            return None
+        if words := [text for text in missing if as_number(text) is None]:
+            array = pc.if_else(pc.is_in(array, pa.array(words)), None, array)
+        if mark == "comma":
+            array = pc.replace_substring(array, ",", ".")
+    try:
+        numbers: Floats = array.cast(pa.float64(), safe=False).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    return numbers if np.count_nonzero(np.isfinite(numbers)) + array.null_count == len(numbers) else None
+
+
+def _reader(
+    cells: Cells, missing: Collection[str], values: Mapping[str, str], censored: Censored, units: Collection[str]
+) -> Callable[[str], float]:
+    stated = cells.table.source.decimal if pa.types.is_string(cells.array.type) else "point"
+    texts = [] if stated else cells.coded()[0]
+    shown = {decimal_mark(text for text in texts if sign in text) for sign in ".,"} - {None} or {cells.table.decimal}
+    likely = shown.pop() if len(shown) == 1 else None
+    absent = {plain(text) for text in missing}
+    meant = {plain(text): number for text, number in values.items()}
+
+    def read(cell: str) -> float:
+        text = plain(cell)
+        if text in absent:
+            return math.nan
+        if text in meant:
+            return _parse(meant[text], "point", None)
+        for unit in units:
+            text = text.removesuffix(plain(unit)).rstrip()
+        bound = re.match(_BOUND, text)
+        number = _parse(text[bound.end() :] if bound else text, stated, likely)
+        if bound is None or censored == "limit":
+            return number
+        if censored == "error":
+            raise Unreadable("is a bound, not a value. Say how to read it: `censored: limit`, `half` or `missing`.")
+        return math.nan if censored == "missing" else number / 2 if bound[1][0] in "<≤" else number
+
+    return read
+
+
+def _parse(text: str, stated: Mark | None, likely: Mark | None) -> float:
+    """A lone mark is taken as the decimal mark if the other cells agree, and never guessed to group thousands."""
+    text = text.translate(_TYPOGRAPHY)
+    readings = {mark: float(text.translate(_AS_PYTHON[mark])) for mark in _FORMS if _FORMS[mark].fullmatch(text)}
+    if not readings or not all(map(math.isfinite, readings.values())):
+        raise Unreadable("is not a number. Correct it, or list it under `missing`, or give its number under `values`.")
+    if stated:
+        if stated not in readings:
+            raise Unreadable(f"is not a number under `decimal: {stated}`.")
+        return readings[stated]
+    if len(set(readings.values())) == 1:
+        return next(iter(readings.values()))
+    if likely == ("comma" if "," in text else "point"):
+        return readings["comma" if "," in text else "point"]
+    raise Unreadable("could have a decimal mark or a thousands separator. Set `decimal: point` or `decimal: comma`.")

@@ -1,0 +1,181 @@
+"""A table as it was written: cells that are still text, and the row and column that each came from."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from client.data.findings import Findings
+from client.data.mapping import Source
+from common.errors import DataError
+from common.yamlfile import close_name
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Mark = Literal["point", "comma"]
+
+HEADER_WITHIN = 100  # rows from the top
+SHOWN = 5  # values or rows in one message
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_SPACE = " \t\r\n\u00a0\u202f\u3000" + "".join(map(chr, _INVISIBLE))
+
+
+def plain(text: str) -> str:
+    """Text without what does not change its meaning: letter case, stray spaces and full-width forms."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().split())
+
+
+def fold(name: str) -> str:
+    """A column's name as it is matched, where an underscore is a space too."""
+    return plain(name.replace("_", " "))
+
+
+class Unreadable(ValueError):
+    """One cell's fault, with its likely fix. Cells with the same fault are reported together."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Only the columns that were asked for are held."""
+
+    label: str
+    source: Source
+    header: Sequence[str]
+    columns: dict[int, pa.ChunkedArray]  # by position in the header; text, unless the source has typed numbers
+    rows: Indices  # [n] each row's number as a spreadsheet shows it
+    decimal: Mark | None  # the decimal mark that the table as a whole points to
+
+    def find(self, names: Sequence[str]) -> "Cells | None":
+        """The column with one of these names. An exact spelling wins over a loose one."""
+        loose = [at for at in self.columns if fold(self.header[at]) in map(fold, names)]
+        found = [at for at in loose if self.header[at].strip() in names] or loose
+        if len(found) > 1 and not all(self.columns[at].equals(self.columns[found[0]]) for at in found):
+            both = " and ".join(f"{self.header[at]!r} (column {at + 1})" for at in found)
+            raise DataError(f"{self.label}: {both} could each be {names[0]!r}. Keep one, or rename the other.")
+        return Cells(self, self.header[found[0]].strip(), self.columns[found[0]], self.rows) if found else None
+
+    def need(self, name: str, key: str) -> "Cells":
+        """The column that a key of the site file names."""
+        if cells := self.find([name]):
+            return cells
+        raise no_column([self], [name], f"Give its name as `{key}`.")
+
+
+def no_column(tables: Sequence[Table], names: Sequence[str], fix: str) -> DataError:
+    headers = [name.strip() for table in tables for name in table.header]
+    hint = next(filter(None, (close_name(name, headers) for name in names)), "")
+    if any("\ufffd" in name for name in headers) and not all(name.isascii() for name in names):
+        hint += (
+            " The header has bytes that are not in the file's `encoding`; set that, to windows-1252 or gb18030, say."
+        )
+    where = " or ".join(dict.fromkeys(table.label for table in tables))
+    return DataError(f"{where}: no column {' or '.join(map(repr, names))}.{hint} {fix}")
+
+
+def find_header(rows: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[int, int]:
+    """The first row that holds the most of these folded names: how many it holds, and its index."""
+    matches = [len({fold(cell) for cell in row if len(cell) < 1000}.intersection(wanted)) for row in rows]
+    return (max(matches), matches.index(max(matches))) if matches else (0, 0)
+
+
+def no_header(label: str, first_row: Sequence[str], wanted: Collection[str]) -> DataError:
+    if not first_row:
+        return DataError(f"{label} is empty.")
+    start = ", ".join(repr(cell[:30]) for cell in first_row[:8])
+    return DataError(
+        f"{label}: no header row names any column that is needed, such as {', '.join(sorted(wanted)[:SHOWN])}. "
+        f"The first row has {start}. If those are names, map them under `columns`; "
+        "if the file has no header, list its columns under `header`."
+    )
+
+
+def decimal_mark(texts: Iterable[str]) -> Mark | None:
+    """The mark that these cells show beyond doubt, if they show only one. 1.234 and 1,234 show neither."""
+    marks = {match[1] for text in texts if (match := _SHOWS_ITS_MARK.fullmatch(text))}
+    return None if len(marks) != 1 else "point" if "." in marks else "comma"
+
+
+_SHOWS_ITS_MARK = re.compile(r"\s*[-+<>]?(?![1-9]\d{0,2}[.,]\d{3}\s*$)\d*([.,])\d+\s*")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column, or some rows of it. A blank cell is null."""
+
+    table: Table
+    name: str
+    array: pa.ChunkedArray
+    rows: Indices
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def whole(self) -> "Cells":
+        """The same cells in one block of memory, from which rows are quick to take."""
+        return replace(self, array=pa.chunked_array([self.array.combine_chunks()]))
+
+    def take(self, index: Indices, about: str = "") -> "Cells":
+        """Some rows. In a long table, `about` tells messages which measurement they hold."""
+        name = f"{self.name} of {about}" if about else self.name
+        return Cells(self.table, name, self.array.take(index), self.rows[index])
+
+    def text(self) -> pa.Array:
+        """The cells without the spaces around them."""
+        trimmed = pc.utf8_trim(self.array.cast(pa.large_string()), _SPACE).combine_chunks()
+        blank = pc.equal(trimmed, "")
+        return pc.if_else(blank, None, trimmed) if pc.any(blank).as_py() else trimmed
+
+    def coded(self) -> tuple[list[str], Indices]:
+        """The distinct texts, trimmed, and each cell's index among them. A blank cell's text is empty."""
+        encoded = pc.dictionary_encode(self.array, null_encoding="encode").combine_chunks()
+        texts = encoded.dictionary.cast(pa.large_string()).to_pylist()
+        return [(text or "").strip(_SPACE) for text in texts], encoded.indices.to_numpy()
+
+    def convert(self, read: Callable[[str], float], findings: Findings) -> Floats:
+        """Read each distinct text once. Blank cells are NaN, as are those reported as unreadable."""
+        texts, codes = self.coded()
+        values = np.full(len(texts), np.nan)
+        faults: dict[str, list[int]] = {}
+        for code, text in enumerate(texts):
+            try:
+                values[code] = read(text) if text else np.nan
+            except Unreadable as fault:
+                faults.setdefault(str(fault), []).append(code)
+        for message, faulty in faults.items():
+            findings.problems.append(self.describe(np.flatnonzero(np.isin(codes, faulty)), message))
+        return values[codes]
+
+    def describe(self, index: Indices, fault: str) -> str:
+        """A message about these cells, which quotes the first few different ones."""
+        texts = pc.unique(self.take(index).text().drop_null())
+        quoted = listing([repr(text[:40]) for text in texts[:SHOWN].to_pylist()], len(texts))
+        return f"{self.table.label}, column {self.name!r}, {row_list(self.rows[index])}: {quoted or 'blank'} {fault}"
+
+
+def listing(first: Sequence[str], count: int) -> str:
+    """The first few of a number of things."""
+    return ", ".join(first[:SHOWN]) + (f" and {count - SHOWN:,} more" if count > SHOWN else "")
+
+
+def row_list(rows: Sequence[int] | Indices) -> str:
+    return ("rows " if len(rows) > 1 else "row ") + listing([str(row) for row in rows[:SHOWN]], len(rows))
+
+
+def blank_rows(columns: Sequence[pa.Array]) -> Indices:
+    """The rows with nothing but spaces in any column."""
+    rows: Indices | None = None
+    for column in columns:
+        cells = column if rows is None else column.take(rows)
+        blank = np.flatnonzero(pc.ascii_is_space(cells).fill_null(True).to_numpy(zero_copy_only=False))
+        rows = blank if rows is None else rows[blank]
+        if not len(rows):
+            break
+    return np.arange(0) if rows is None else rows
