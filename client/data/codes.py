@@ -11,6 +11,7 @@ from common.yamlfile import close_name
 
 FLAG = ("no", "yes")
 
+_MISSING = -1
 _FLAG_SPELLINGS = {"0": 0, "no": 0, "n": 0, "false": 0, "f": 0, "1": 1, "yes": 1, "y": 1, "true": 1, "t": 1}
 
 
@@ -52,7 +53,7 @@ def read_codes(
             _Spellings({text: sides.index(side) for text, side in _FLAG_SPELLINGS.items() if text not in letters})
         )
 
-    own: dict[str, float] = dict.fromkeys(missing, math.nan)
+    own: dict[str, float] = dict.fromkeys(missing, _MISSING)
     for text, level in (values or {}).items():
         if (index := _look_up(level, known)) is None:
             raise DataError(
@@ -67,7 +68,7 @@ def read_codes(
             raise Unreadable(
                 f"is none of {listing(levels, len(levels))}. Say what it means under `values`, or list it under `missing`."
             )
-        return index
+        return math.nan if index == _MISSING else index
 
     return cells.convert(read, findings)
 

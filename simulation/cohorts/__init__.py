@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from simulation.cohorts import pte
+from simulation.cohorts import covid, pte
 
 # By study name: writes the cohort into a folder, and returns the path to read it from.
-COHORTS: dict[str, Callable[[Path], Path]] = {"pte": pte.write}
+COHORTS: dict[str, Callable[[Path], Path]] = {"pte": pte.write, "covid": covid.write}

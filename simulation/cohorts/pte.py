@@ -1,14 +1,13 @@
 """A synthetic pulmonary embolism cohort with the margins of Zhou et al. (2024), Table 2."""
 
-import csv
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from simulation.cohorts.writing import Floats, cells, write_csv
 
-SEED = 2024
+SEED = 2033
 SIZES = (905, 702, 548, 421, 326, 262, 218, 181, 150, 121, 94, 69)
 DEATHS = 176
 
@@ -42,14 +41,13 @@ def write(folder: Path) -> Path:
     risk = _log_odds(columns) + random.normal(0, 0.15, len(SIZES))[hospital]
     columns["died"] = _highest(risk + random.logistic(size=len(risk)), DEATHS)
 
-    folder.mkdir(parents=True, exist_ok=True)
+    table = {
+        "id": [f"S{row + 1:04}" for row in range(len(hospital))],
+        "hospital": [f"hospital{h + 1}" for h in hospital],
+    }
+    table |= {name: cells(values) for name, values in columns.items()}
     path = folder / "synthetic-pte.csv"
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["id", "hospital", *columns])
-        for row, values in enumerate(zip(*columns.values(), strict=True)):
-            cells = ("" if np.isnan(value) else f"{value:g}" for value in values)
-            writer.writerow([f"S{row + 1:04}", f"hospital{hospital[row] + 1}", *cells])
+    write_csv(path, list(table), zip(*table.values(), strict=True))
     return path
 
 
@@ -78,14 +76,12 @@ def _log_odds(columns: dict[str, Floats]) -> Floats:
     """Invented effects, in the directions of the published scores."""
     x = {name: np.nan_to_num(column, nan=np.nanmedian(column)) for name, column in columns.items()}
     effects = (
-        0.018 * x["age"] + 0.3 * (x["age"] > 80) + 0.25 * x["male"],
-        1.55 * x["cancer"] + 0.55 * x["heart_failure"] + 0.7 * x["lung_disease"] + 0.7 * x["altered_mental_status"],
-        -0.008 * x["systolic_bp"] + 0.55 * (x["systolic_bp"] < 100) + 0.012 * x["pulse"] + 0.45 * (x["pulse"] >= 110),
-        0.03 * x["respiratory_rate"]
-        + 0.4 * (x["temperature"] < 36)
-        - 1.2 * x["calcium"]
-        + 0.2 * (x["calcium"] <= 2.13),
-        -0.025 * x["oxygen_saturation"] + 0.2 * (x["oxygen_saturation"] < 90),
+        0.03 * x["age"] + 0.2 * (x["age"] > 80) + 0.3 * x["male"],
+        1.8 * x["cancer"] + 0.6 * x["heart_failure"] + 0.8 * x["lung_disease"] + 0.7 * x["altered_mental_status"],
+        -0.015 * x["systolic_bp"] + 0.5 * (x["systolic_bp"] < 100) + 0.02 * x["pulse"] + 0.4 * (x["pulse"] >= 110),
+        0.05 * x["respiratory_rate"] + 0.4 * (x["temperature"] < 36),
+        -2.0 * x["calcium"] + 0.2 * (x["calcium"] <= 2.13),
+        -0.035 * x["oxygen_saturation"] + 0.2 * (x["oxygen_saturation"] < 90),
     )
     return np.asarray(np.sum(effects, axis=0))
 

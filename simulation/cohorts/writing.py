@@ -1,0 +1,23 @@
+"""Synthetic cohorts as CSV files."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def cells(values: Floats) -> list[str]:
+    """Numbers as text, where NaN is blank."""
+    return ["" if value != value else f"{value:g}" for value in values.tolist()]
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]], separator: str = ",") -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
