@@ -1,0 +1,35 @@
+"""What every command does with an error or an interrupt: one message, a non-zero exit, no traceback."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from common.errors import ConsiliumError
+
+log = logging.getLogger("consilium")
+
+
+def explain_failure(error: ConsiliumError | OSError) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not log.handlers:
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+        log.propagate = False
+    try:
+        yield
+    except (ConsiliumError, OSError) as error:
+        sys.exit(f"Error: {explain_failure(error)}")
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        sys.exit(130)

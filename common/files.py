@@ -1,0 +1,53 @@
+"""Writing files so that a crash leaves the old content or the new, and reading those that carry a format version."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from common.errors import ConsiliumError
+from common.values import V
+
+FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+"""Text that a spreadsheet would run. A leading apostrophe keeps it text."""
+
+
+def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600 if private else 0o666)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def check_format(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise ConsiliumError(f"{path} has format {found}, and this release reads format {known}. Upgrade Consilium.")
+
+
+def read_json(path: Path, model: type[V]) -> V:
+    """A file that we wrote, whose model has a `format` field."""
+    try:
+        content = json.loads(path.read_bytes())
+        check_format(path, content["format"], model.model_fields["format"].default)
+        return model.model_validate(content)
+    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        raise ConsiliumError(f"{path} is damaged, or was not written by Consilium.") from error
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Numbers stay numbers, `None` is an empty cell, and text stays text in a spreadsheet."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell for cell in row]
+        for row in (header, *rows)
+    )
+    write_atomically(path, text.getvalue().encode("utf-8-sig"))

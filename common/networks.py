@@ -1,0 +1,55 @@
+"""The three torch models of Zhou et al., and their state as one flat vector."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import nn
+
+from common.settings import NetworkSettings
+from common.values import Array
+
+# These models are too small to gain from threads, and one thread gives the same sums in every process.
+torch.set_num_threads(1)
+
+
+def _layers(settings: NetworkSettings, inputs: int, margins: int) -> list[nn.Module]:
+    def norm(width: int) -> list[nn.Module]:
+        return [nn.BatchNorm1d(width)] if settings.batch_norm else []
+
+    if settings.name == "logistic":
+        return [*norm(inputs), nn.Linear(inputs, margins)]
+    layers: list[nn.Module] = []
+    if settings.name == "mlp":
+        for before, after in pairwise((inputs, *settings.hidden)):
+            layers += [nn.Linear(before, after), *norm(after), nn.ReLU()]
+        return [*layers, nn.Linear(settings.hidden[-1], margins)]
+    for before, after in pairwise((1, *settings.hidden)):
+        layers += [nn.Conv1d(before, after, kernel_size=3, padding=1), *norm(after), nn.ReLU()]
+    return [nn.Unflatten(1, (1, inputs)), *layers, nn.Flatten(), nn.Linear(settings.hidden[-1] * inputs, margins)]
+
+
+class Network:
+    """A module whose parameters and running statistics are views of `vector`. The last values are the intercepts."""
+
+    def __init__(self, settings: NetworkSettings, inputs: int, margins: int, seed: int = 0) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.module = nn.Sequential(*_layers(settings, inputs, margins)).eval()
+        # BatchNorm's integer count of batches is left out: with a fixed momentum nothing reads it.
+        state = [
+            (tensor, isinstance(layer, nn.BatchNorm1d))
+            for layer in self.module
+            for tensor in (*layer.parameters(), *layer.buffers())
+            if tensor.is_floating_point()
+        ]
+        flat = torch.cat([tensor.detach().reshape(-1) for tensor, _ in state])
+        sizes = [tensor.numel() for tensor, _ in state]
+        for (tensor, _), part in zip(state, flat.split(sizes), strict=True):
+            tensor.data = part.view_as(tensor)
+        self.vector: Array = flat.numpy()
+        self.is_norm: Array = np.repeat([is_norm for _, is_norm in state], sizes)
+
+    def margins(self, scaled: Array) -> Array:
+        with torch.no_grad():
+            return np.asarray(self.module(torch.from_numpy(scaled.astype(np.float32, copy=False))).numpy())

@@ -1,0 +1,43 @@
+"""A run as the coordinator proposes it to every hospital: the study, the roster and the settings."""
+
+import hashlib
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from common.settings import Settings
+from common.study import Study
+from common.values import Value
+
+MAX_HOSPITALS = 500
+
+Role = Literal["train", "test"]
+
+
+class Member(Value):
+    role: Role
+    certificate: str
+
+
+class Plan(Value):
+    study: Study
+    roster: Annotated[dict[str, Member], Field(min_length=1, max_length=MAX_HOSPITALS)]
+    settings: Settings
+    own_results: bool
+    """Whether the coordinator may learn single hospitals' aggregates. All must consent, or none takes part."""
+
+    @model_validator(mode="after")
+    def _own_results_are_declared(self) -> Self:
+        if not self.own_results and (self.settings.needs_own_results or 1 in self.group_sizes()):
+            raise ValueError("this run reveals single hospitals' results, and must say so")
+        return self
+
+    def hospitals(self, role: Role | None = None) -> tuple[str, ...]:
+        return tuple(name for name, member in self.roster.items() if role in (None, member.role))
+
+    def group_sizes(self) -> list[int]:
+        """Training and test hospitals are summed apart, so each group must be large enough by itself."""
+        return [size for size in (len(self.hospitals("train")), len(self.hospitals("test"))) if size]
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.model_dump_json().encode()).digest()

@@ -1,0 +1,87 @@
+"""Questions about the patients, before any model exists."""
+
+from typing import NamedTuple
+
+from common.predictors import Columns
+from common.questions.kinds import Part, Sum
+from common.values import Array, Floats, Floats32, Value
+
+
+class FlowCounts(NamedTuple):
+    excluded: Array
+    """[reasons]"""
+
+
+class Flow(Sum[FlowCounts]):
+    """Discloses how many rows were left out, for each of the study's reasons."""
+
+
+class CensusCounts(NamedTuple):
+    classes: Array
+    """[parts, classes]"""
+
+
+class Census(Sum[CensusCounts]):
+    """Discloses how many patients have each outcome."""
+
+    parts: tuple[Part, ...]
+
+
+class MomentSums(NamedTuple):
+    """Each is [columns], over the patients with a value."""
+
+    present: Array
+    first: Array
+    second: Array
+
+
+class Moments(Sum[MomentSums]):
+    """Discloses each column's count, and its sum and sum of squares about `centre`."""
+
+    parts: tuple[Part, ...]
+    centre: Floats
+
+
+class Flags(NamedTuple):
+    hospitals: Array
+    """[columns]"""
+
+
+class Drift(Sum[Flags]):
+    """Discloses how many hospitals found each column's mean far from the others'. Only their operators learn which."""
+
+    parts: tuple[Part, ...]
+    present: Floats
+    mean: Floats
+    deviation: Floats
+
+
+class ColumnValues(Value):
+    parts: tuple[Part, ...]
+    columns: Columns
+
+
+class Slice(Value):
+    """A predictor, by its shared name, on some of the patients."""
+
+    predictor: str
+    part: Part
+    subgroup: str | None = None
+
+
+class ScoreValues(Value):
+    """For each slice in turn, the event's score; or each class's, where there are more than two."""
+
+    slices: tuple[Slice, ...]
+
+
+class IntervalCounts(NamedTuple):
+    below: Array
+    """[all cuts]"""
+
+
+class CountBelow(Sum[IntervalCounts]):
+    """Discloses how many values of each series lie below each cut."""
+
+    series: ColumnValues | ScoreValues
+    cuts: tuple[Floats32, ...]

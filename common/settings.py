@@ -1,0 +1,153 @@
+"""How a study is run. The defaults and their comments are in conf/."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from common.values import Value
+
+MAX_DEPTH = 10
+MAX_BIN = 256
+
+Share = Annotated[float, Field(gt=0, le=1)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH)]
+BinCount = Annotated[int, Field(ge=2, le=MAX_BIN)]
+Rounds = Annotated[int, Field(ge=1, le=100_000)]
+FeatureGroup = Literal["all", "discrete", "continuous"]
+
+
+class NetworkSettings(Value):
+    name: Literal["logistic", "mlp", "cnn"]
+    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=2048)], ...], Field(max_length=8)]
+    batch_norm: bool
+    rounds: Rounds
+    early_stopping: NonNegativeInt
+    steps: Rounds
+    epochs: Rounds | None
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+
+    @model_validator(mode="after")
+    def _layers_fit_the_name(self) -> Self:
+        if bool(self.hidden) == (self.name == "logistic"):
+            raise ValueError("logistic has no hidden layer, and mlp and cnn need at least one")
+        return self
+
+
+class BoostSettings(Value):
+    name: Literal["xgboost"]
+    trees: Rounds
+    max_depth: Depth
+    eta: Share
+    max_bin: BinCount
+    min_child_weight: NonNegativeFloat
+    reg_lambda: NonNegativeFloat
+    gamma: NonNegativeFloat
+    subsample: Share
+    colsample_bytree: Share
+    early_stopping: NonNegativeInt
+
+
+class PrivateTreeSettings(Value):
+    name: Literal["private_trees"]
+    epsilon: PositiveFloat
+    delta: Probability
+    trees: Rounds
+    max_depth: Depth
+    eta: Share
+    max_bin: BinCount
+
+
+class GlmSettings(Value):
+    name: Literal["glm"]
+    ridge: NonNegativeFloat
+    max_steps: Rounds
+
+
+ModelSettings = Annotated[
+    NetworkSettings | BoostSettings | PrivateTreeSettings | GlmSettings, Field(discriminator="name")
+]
+
+
+class Strategy(Value):
+    name: Literal["fedavg", "fedprox", "fedbn"]
+    fraction: Share
+    mu: NonNegativeFloat = 0.0
+
+
+class Candidate(Value):
+    """One model to train."""
+
+    model: ModelSettings
+    strategy: Strategy
+    features: FeatureGroup
+    top_k: PositiveInt | None
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if not isinstance(self.model, NetworkSettings):
+            if self.strategy.name != "fedavg" or self.strategy.fraction < 1:
+                raise ValueError(f"a strategy applies to logistic, mlp and cnn, not to {self.model.name}")
+        elif self.strategy.name == "fedbn" and not self.model.batch_norm:
+            raise ValueError("fedbn keeps BatchNorm layers local, and this model has none: set model.batch_norm=true")
+        if self.top_k and isinstance(self.model, PrivateTreeSettings):
+            raise ValueError("top_k ranks features on exact histograms, which private_trees must not use")
+        return self
+
+
+class Split(Value):
+    validation: Annotated[float, Field(ge=0, lt=1)]
+    test: Annotated[float, Field(ge=0, lt=1)]
+    column: str | None
+
+    @model_validator(mode="after")
+    def _someone_trains(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("split.validation and split.test leave no patient to train on")
+        return self
+
+
+class Explain(Value):
+    patients: NonNegativeInt
+
+
+class Settings(Value):
+    candidates: dict[str, Candidate]
+    """By label. The first is the model that is saved. Empty when a saved model is only judged."""
+    ranking: BoostSettings
+    """The trees whose SHAP values rank the features for `top_k`."""
+    local_baselines: bool
+    split: Split
+    folds: Literal[0, "hospitals"] | Annotated[int, Field(ge=2, le=50)]
+    threshold: Probability | None
+    sensitivity: Share
+    min_cell: PositiveInt
+    explain: Explain
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+
+    @model_validator(mode="after")
+    def _private_runs_stay_private(self) -> Self:
+        if self.private and (len(self.candidates) > 1 or self.local_baselines or self.folds):
+            raise ValueError(
+                "private_trees runs alone: compare, baselines=[local] and folds would release more about its patients"
+            )
+        return self
+
+    @property
+    def private(self) -> bool:
+        """Whether no exact total over training patients may be asked for."""
+        return any(isinstance(candidate.model, PrivateTreeSettings) for candidate in self.candidates.values())
+
+    @property
+    def tree_models(self) -> list[BoostSettings | PrivateTreeSettings]:
+        models = [candidate.model for candidate in self.candidates.values()]
+        if any(candidate.top_k for candidate in self.candidates.values()):
+            models.append(self.ranking)
+        return [model for model in models if isinstance(model, BoostSettings | PrivateTreeSettings)]
+
+    @property
+    def needs_own_results(self) -> bool:
+        sampled = any(candidate.strategy.fraction < 1 for candidate in self.candidates.values())
+        return sampled or self.local_baselines or self.folds == "hospitals"
