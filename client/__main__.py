@@ -1,0 +1,133 @@
+"""python -m client. Each command imports only what it needs, so that the light ones start at once."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from common.command import command
+from common.errors import ConsiliumError
+
+
+def _serve(options: argparse.Namespace) -> None:
+    from filelock import FileLock, Timeout
+
+    from client.app import HospitalApp
+    from client.connection import Connection
+    from client.site import Site, SiteFile
+
+    site, file = Site.at(options.folder), SiteFile.read(options.folder)
+    try:
+        with FileLock(options.folder / ".lock", blocking=False):
+            Connection(HospitalApp(site), site.identity, file.coordinator, file.keepalive_s).serve(options.wait)
+    except Timeout:
+        raise ConsiliumError(f"Another client is already running from {options.folder}.") from None
+
+
+def _check(options: argparse.Namespace) -> None:
+    from client.check import check
+    from client.site import SiteFile
+    from common.study import load_study
+
+    file = SiteFile.read(options.folder)
+    check(load_study(options.study) if options.study else file.own_study(options.folder), file.data, options.folder)
+
+
+def _enrol(options: argparse.Namespace) -> None:
+    from client.enrolment import enrol
+
+    enrol(options.folder, options.coordinator, options.certificate)
+
+
+def _approve(options: argparse.Namespace) -> None:
+    from client.consent import approve
+
+    approve(options.folder, options.seeds, options.max_depth, options.max_bin, confirmed=options.yes)
+
+
+def _audit(options: argparse.Namespace) -> None:
+    from client.audit import print_audit
+    from client.site import SiteFile
+
+    SiteFile.read(options.folder)
+    print_audit(options.folder)
+
+
+def _predict(options: argparse.Namespace) -> None:
+    from client.data.load import load_example, load_patients
+    from client.prediction import predict
+    from client.site import SiteFile
+    from common.predictors import SavedModel
+
+    if not options.site and not options.data:
+        raise ConsiliumError("Name the patients: --data FILE, or --site NAME to read them as its site.yaml says.")
+    if options.out.exists() and not options.overwrite:
+        raise ConsiliumError(f"{options.out} exists. Choose another --out, or pass --overwrite.")
+    saved = SavedModel.read(options.model)
+    if options.site:
+        mapping = SiteFile.read(options.folder).data
+        if options.data:
+            mapping = mapping.model_copy(update={"file": str(options.data.resolve())})
+        patients = load_patients(saved.study, mapping, options.folder, for_prediction=True)
+    else:
+        patients = load_example(saved.study, options.data, for_prediction=True)
+    predict(saved, patients, options.out, explain=options.explain, waterfall=options.waterfall)
+
+
+def _seeds(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)(?:-(\d+))?", text)
+    if not found or int(found[1]) > int(found[2] or found[1]):
+        raise argparse.ArgumentTypeError("give a seed, or a range such as 0-9")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m client", description="A hospital. With no command, `--site NAME` takes part in studies."
+    )
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def add(name: str, run: object, description: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=description, description=description)
+        added.set_defaults(run=run)
+        added.add_argument("--site", required=name != "predict", metavar="NAME", help="the hospital's folder name")
+        added.add_argument("--network", type=Path, default=Path("network"), metavar="DIR", help="default: network")
+        return added
+
+    serve = add("serve", _serve, "Answer the coordinator, study after study, until stopped.")
+    serve.add_argument(
+        "--wait", type=float, default=900, metavar="S", help="for first contact; default 900, 0 no limit"
+    )
+    check = add("check", _check, "Read the data offline, and list every problem.")
+    check.add_argument("--study", help="a file or a bundled study's name, instead of the one in site.yaml")
+    enrol = add("enrol", _enrol, "Make a key and a request, or install the certificate that comes back.")
+    enrol.add_argument("--coordinator", metavar="HOST:PORT")
+    enrol.add_argument("--certificate", type=Path, metavar="NAME.pem")
+    approve = add("approve", _approve, "Show what the proposed study would read and reveal, and approve it.")
+    approve.add_argument("--seeds", type=_seeds, metavar="A-B", help="default: only the proposed seed")
+    approve.add_argument("--max-depth", type=int, metavar="N", help="of trees; default 6, or as proposed if deeper")
+    approve.add_argument("--max-bin", type=int, metavar="N", help="default: 256")
+    approve.add_argument("--yes", action="store_true", help="do not ask")
+    add("audit", _audit, "Sum up everything that this hospital has sent.")
+    predict = add("predict", _predict, "Apply a saved model to patients.")
+    predict.add_argument("--model", type=Path, required=True, metavar="OUT/model")
+    predict.add_argument("--data", type=Path, metavar="FILE", help="with --site, it replaces the site's patient table")
+    predict.add_argument("--out", type=Path, required=True, metavar="FILE.csv")
+    predict.add_argument("--explain", action="store_true", help="add each patient's three main reasons")
+    predict.add_argument("--waterfall", metavar="ID", help="draw this patient's explanation beside the output")
+    predict.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+    return parser
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments and arguments[0].startswith("--") and arguments[0] != "--help":
+        arguments.insert(0, "serve")
+    options = _parser().parse_args(arguments or ["--help"])
+    options.folder = options.network / (options.site or "")
+    with command():
+        options.run(options)
+
+
+if __name__ == "__main__":
+    main()

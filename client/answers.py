@@ -1,0 +1,56 @@
+"""Which local computation answers each declared question. Heavy libraries load only when a run needs them."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from client.cohort import Cohort
+from common.predictors import SavedModel
+from common.questions import evaluation, preparation, training
+from common.questions.kinds import Question
+from common.settings import BoostSettings, NetworkSettings
+from common.values import Array
+
+_ANSWERS: dict[type[Question], tuple[str, str]] = {
+    preparation.Flow: ("client.preparation", "flow"),
+    preparation.Census: ("client.preparation", "census"),
+    preparation.Moments: ("client.preparation", "moments"),
+    preparation.Drift: ("client.preparation", "drift"),
+    preparation.CountBelow: ("client.preparation", "count_below"),
+    training.LocalUpdate: ("client.training", "local_update"),
+    training.KeepOwnLayers: ("client.training", "keep_own_layers"),
+    training.NewtonStep: ("client.regression", "newton_step"),
+    training.Histograms: ("client.boosting.histograms", "histograms"),
+    evaluation.Tally: ("client.evaluation", "tally"),
+    evaluation.Errors: ("client.evaluation", "errors"),
+    evaluation.CalibrationStep: ("client.evaluation", "calibration_step"),
+    evaluation.PlacementDifferences: ("client.evaluation", "placement_differences"),
+    evaluation.Overlaps: ("client.evaluation", "overlaps"),
+    evaluation.Importance: ("client.explanation", "importance"),
+}
+
+
+@cache
+def _function_for(kind: type[Question]) -> Any:
+    module, function = _ANSWERS[kind]
+    return getattr(import_module(module), function)
+
+
+def answer(cohort: Cohort, question: Question) -> tuple[Array, ...]:
+    sums: tuple[Array, ...] = _function_for(type(question))(cohort, question)
+    return sums
+
+
+def get_ready(cohort: Cohort) -> None:
+    """Load what training needs while the other hospitals are still reading their data."""
+    if cohort.plan.roster[cohort.name].role == "train":
+        if any(isinstance(candidate.model, NetworkSettings) for candidate in cohort.settings.candidates.values()):
+            _function_for(training.LocalUpdate)
+        if any(isinstance(model, BoostSettings) for model in cohort.settings.tree_models):
+            _function_for(training.Histograms)
+
+
+def finish(cohort: Cohort, model: SavedModel) -> None:
+    from client.own_results import keep
+
+    keep(cohort, model)

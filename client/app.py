@@ -1,0 +1,130 @@
+"""The hospital's one exit. Every message comes in here, and only a declared answer or a fixed code goes out."""
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from pydantic import ValidationError
+
+from client import answers
+from client.audit import ANSWERED, AuditLog
+from client.session import Session, SessionState, admit
+from client.site import Site
+from common.certificates import to_text
+from common.command import log
+from common.errors import ConsiliumError, DataError
+from common.policy import EXPLANATIONS, Reason, Refusal
+from common.questions.kinds import DECLARED, Question, Sum
+from common.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers
+from common.values import Value
+from common.wire import MAX_MESSAGE, Payload, ProtocolMismatch
+
+_ENVELOPE_ROOM = 4096
+
+
+class HospitalApp(ClientApp):
+    """Takes over `__call__`, since Flower's mods miss unregistered message types and pass on exception text."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__()
+        self._site = site
+        self._audit = AuditLog(site.folder)
+        self._session: Session | None = None
+
+    def __call__(self, message: Message, context: Context) -> Message:
+        facts: dict[str, object] = {"study": "", "run": "", "kind": "unreadable", "outcome": ANSWERED}
+        try:
+            envelope, question = _read(message)
+            facts["kind"] = envelope.kind
+            opening = question if isinstance(question, Open) else self._session and self._session.opening
+            if opening and not isinstance(question, Hello):
+                facts |= {"study": opening.plan.study.name, "run": opening.run, "keys": opening.epoch.hex()}
+            if isinstance(question, Sum):
+                facts["counter"] = envelope.counter
+                facts["masked_with"], payload = self._sum(envelope, question)
+            else:
+                payload = Payload.of({"stated": self._step(question)})
+        except Exception as error:
+            reason = self._reason_for(error)
+            facts["outcome"] = f"refused: {reason}"
+            payload = Payload.of({"refusal": reason.value})
+        try:
+            self._audit.append(facts, *payload)
+        except OSError as error:
+            log.error("%s sends nothing, since its audit log cannot be written: %s", self._site.name, error)
+            payload = Payload.of({"refusal": Reason.FAULT.value})
+        return Message(payload.content(), reply_to=message)
+
+    def _sum(self, envelope: Envelope, question: Question) -> tuple[int, Payload]:
+        session = self._current()
+        peers = session.peers_for(envelope.among, envelope.counter)
+        session.cohort.share(envelope.shared)
+        layout, lanes = session.mask(answers.answer(session.cohort, question), envelope.counter, peers)
+        if len(lanes) > MAX_MESSAGE - _ENVELOPE_ROOM:
+            raise Refusal(Reason.TOO_LARGE)
+        return len(peers), Payload.of({"layout": layout}, lanes)
+
+    def _step(self, question: Question) -> Value:
+        identity = self._site.identity
+        match question:
+            case Hello():
+                signature = identity.sign(question.statement())
+                return Greeting(
+                    certificate=to_text(identity.certificate), signature=signature, policy=self._site.policy()
+                )
+            case Open():
+                earlier, self._session = self._session.cohort if self._session else None, None
+                session = Session(question, admit(self._site, question, earlier))
+                answers.get_ready(session.cohort)
+                self._session = session
+                log.info("%s takes part in %s (run %s).", identity.name, question.plan.study.name, question.run)
+                return session.opened()
+            case Peers():
+                self._current().meet(question.offers)
+                return Done()
+            case Finish():
+                answers.finish(self._current().cohort, question.model)
+                self._session = None
+                return Done()
+        raise Refusal(Reason.MALFORMED)
+
+    def _current(self) -> Session:
+        if self._session is None:
+            raise Refusal(Reason.NO_SESSION)
+        return self._session
+
+    def _reason_for(self, error: Exception) -> Reason:
+        """The details go to the hospital's own log, and no further."""
+        name = self._site.name
+        if isinstance(error, Refusal | OverflowError):
+            reason = error.reason if isinstance(error, Refusal) else Reason.OVERFLOW
+            log.info("%s declined a question: %s", name, EXPLANATIONS[reason].format(site=name))
+            return reason
+        if isinstance(error, ProtocolMismatch):
+            log.error("%s declined the coordinator: %s", name, error)
+            return Reason.MALFORMED
+        if isinstance(error, ConsiliumError):
+            log.error("%s: %s", name, error)
+            return Reason.DATA if isinstance(error, DataError) else Reason.FAULT
+        log.error("%s met an internal error.", name, exc_info=error)
+        return Reason.FAULT
+
+    def suspend(self) -> SessionState | None:
+        """For a runtime that ends this process after each message."""
+        return self._session.state() if self._session else None
+
+    def resume(self, state: SessionState) -> None:
+        """If the run can no longer go on as it was, the session stays closed and the coordinator opens another."""
+        try:
+            cohort = admit(self._site, state.opening, None)
+        except Exception as error:
+            self._reason_for(error)
+        else:
+            if cohort.fingerprint == state.data:
+                self._session = Session(state.opening, cohort, state)
+
+
+def _read(message: Message) -> tuple[Envelope, Question]:
+    try:
+        envelope = Envelope.model_validate(Payload.inside(message).value())
+        return envelope, DECLARED[envelope.kind].model_validate(envelope.question)
+    except (ValidationError, ValueError, LookupError, TypeError) as error:
+        raise Refusal(Reason.MALFORMED) from error

@@ -1,0 +1,77 @@
+"""SHAP values, computed where the patients are. Only the masked sum of their sizes leaves (Nan et al., 3.3)."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import shap
+
+from client import scoring
+from client.cohort import Cohort, draw
+from common.columns import columns_of
+from common.files import write_csv
+from common.policy import Reason, Refusal
+from common.predictors import LinearModel, Model, NetworkModel, margin_count
+from common.questions.evaluation import Importance, ImportanceSums
+from common.study import Study
+from common.values import Array, Value
+
+
+class Contributions(NamedTuple):
+    """`base` plus the sum of `values` over the features is the model's margin."""
+
+    values: Array
+    """[rows, study's features, margins], with one-hot columns folded back into their feature"""
+    base: Array
+    """[margins]"""
+
+
+def _by_column(model: Model, study: Study, table: Array) -> Array:
+    """Trees weigh branches by their covers. The others' background is the pooled mean, which is 0 once scaled."""
+    background = np.zeros((1, table.shape[1]))
+    if isinstance(model, LinearModel):
+        explainer = shap.LinearExplainer((model.weights[:, 1:], model.weights[:, 0]), background)
+        return np.asarray(explainer.shap_values(table))
+    if isinstance(model, NetworkModel):
+        import torch
+
+        deep = shap.DeepExplainer(scoring.network_of(model, study).module.double(), torch.from_numpy(background))
+        with warnings.catch_warnings():
+            # Layers that it does not know are treated as linear, and reshaping is.
+            warnings.filterwarnings("ignore", "unrecognized nn.Module: (Unflatten|Flatten)")
+            return np.asarray(deep.shap_values(torch.from_numpy(np.ascontiguousarray(table))))
+    trees = shap.TreeExplainer(scoring.booster_of(model), feature_perturbation="tree_path_dependent")
+    return np.asarray(trees.shap_values(table, check_additivity=False))
+
+
+def contributions(model: Model, study: Study, values: Array, rows: Array) -> Contributions:
+    margins, every = margin_count(len(study.classes)), columns_of(study.features)
+    folded = np.zeros((len(rows), len(study.features), margins))
+    if not len(rows):
+        return Contributions(folded, np.zeros(margins))
+    by_column = _by_column(model, study, scoring.inputs(model, study, values, rows)).reshape(len(rows), -1, margins)
+    for place, column in enumerate(model.columns):
+        folded[:, every[column].feature] += by_column[:, place]
+    return Contributions(folded, scoring.margins(model, study, values, rows[:1])[0] - folded[0].sum(axis=0))
+
+
+def importance(cohort: Cohort, question: Importance) -> ImportanceSums:
+    model, study, patients = cohort.shared(question.predictor, Value), cohort.study, cohort.patients
+    if not isinstance(model, Model):
+        raise Refusal(Reason.OUT_OF_SCOPE)
+    rows = cohort.rows(question.part)
+    rows = rows[draw(patients.keys[rows], "explain", cohort.settings.seed) < question.sample]
+    key = (Contributions, question.predictor, question.part, question.sample)
+    explained = cohort.cached(key, lambda: contributions(model, study, patients.values, rows))
+    absolute = np.abs(explained.values).sum(axis=0)
+    if question.keep and len(rows):
+        classes = study.classes[-absolute.shape[1] :]
+        used = sorted({column.feature for column in cohort.select(model.columns)})
+        ranking = sorted(used, key=lambda feature: -absolute[feature].sum())
+        lines = [(study.features[feature].name, *(absolute[feature] / len(rows)).tolist()) for feature in ranking]
+        write_csv(cohort.folder / "ranking.csv", ("feature", *(f"mean_abs_shap_{name}" for name in classes)), lines)
+        if cohort.site.draws_figures:
+            from client.figures import draw_explanations
+
+            draw_explanations(cohort.folder, study, patients.take(rows), explained, ranking)
+    return ImportanceSums(absolute, np.array(len(rows)))

@@ -1,0 +1,121 @@
+"""Applying a finished model, or a clinical score, to rows."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from client.cohort import Cohort, chunks, design
+from common.columns import columns_of
+from common.policy import Reason, Refusal
+from common.predictors import ClinicalScore, LinearModel, Model, NetworkModel, Scaling, TreeModel, margin_count
+from common.questions.preparation import ScoreValues, Slice
+from common.study import Study
+from common.values import Array, Value
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+    from common.networks import Network
+
+
+def standardised(table: Array, scaling: Scaling) -> Array:
+    """In place."""
+    table -= scaling.mean
+    table /= scaling.deviation
+    np.copyto(table, 0, where=np.isnan(table))
+    return table
+
+
+def inputs(model: Model, study: Study, values: Array, rows: Array) -> Array:
+    """[rows, model's columns], prepared as the model was trained."""
+    every = columns_of(study.features)
+    columns = [every[place] for place in model.columns]
+    if isinstance(model, TreeModel):
+        return design(values, columns, rows, np.float32)
+    return standardised(design(values, columns, rows), model.scaling)
+
+
+def booster_of(model: TreeModel) -> "Booster":
+    from xgboost import Booster
+
+    return Booster(model_file=bytearray(model.forest.to_xgboost().encode()))
+
+
+def network_of(model: NetworkModel, study: Study) -> "Network":
+    from common.networks import Network
+
+    network = Network(model.settings, len(model.columns), margin_count(len(study.classes)))
+    network.vector[:] = model.weights
+    return network
+
+
+def _margin_function(model: Model, study: Study) -> Callable[[Array], Array]:
+    if isinstance(model, LinearModel):
+        return lambda table: table @ model.weights[:, 1:].T + model.weights[:, 0]
+    if isinstance(model, NetworkModel):
+        return network_of(model, study).margins
+    booster = booster_of(model)
+    return lambda table: booster.inplace_predict(np.ascontiguousarray(table), predict_type="margin", strict_shape=True)
+
+
+def margins(model: Model, study: Study, values: Array, rows: Array) -> Array:
+    """[rows, margins]"""
+    function = _margin_function(model, study)
+    parts = [function(inputs(model, study, values, chunk)) for chunk in chunks(rows)]
+    return np.concatenate([np.empty((0, margin_count(len(study.classes)))), *parts])
+
+
+def log_probabilities(margins: Array) -> Array:
+    """[rows, classes]"""
+    if margins.shape[1] == 1:
+        margins = np.hstack([np.zeros_like(margins), margins])
+    classes = np.ascontiguousarray(margins.T)
+    classes = classes - classes.max(axis=0)
+    return np.asarray((classes - np.log(np.exp(classes).sum(axis=0))).T)
+
+
+class Scored(NamedTuple):
+    outcome: Array
+    scores: Array
+    """[rows, series] float32: the event's probability or a score's points, or each of several classes' probability"""
+    margins: Array
+
+
+def scored(cohort: Cohort, which: Slice) -> Scored:
+    return cohort.cached(which, lambda: _score(cohort, which))
+
+
+def in_subgroup(cohort: Cohort, name: str, rows: Array) -> Array:
+    def everyone() -> Array:
+        return cohort.study.subgroups[name].holds(cohort.study.features, cohort.patients.values)
+
+    return np.asarray(cohort.cached(("subgroup", name), everyone)[rows])
+
+
+def _score(cohort: Cohort, which: Slice) -> Scored:
+    study, values, rows = cohort.study, cohort.patients.values, cohort.rows(which.part)
+    if which.subgroup is not None:
+        whole = scored(cohort, Slice(predictor=which.predictor, part=which.part))
+        inside = in_subgroup(cohort, which.subgroup, rows)
+        return Scored(*(array[inside] for array in whole))
+    predictor = cohort.shared(which.predictor, Value)
+    if isinstance(predictor, ClinicalScore):
+        raw = scores = study.scores[predictor.name].points(study.features, values)[rows, None]
+    elif isinstance(predictor, Model):
+        raw = margins(predictor, study, values, rows)
+        scores = np.exp(log_probabilities(raw)[:, -raw.shape[1] :])
+    else:
+        raise Refusal(Reason.OUT_OF_SCOPE)
+    if not np.isfinite(raw).all():
+        raise OverflowError
+    return Scored(cohort.patients.outcome[rows], scores.astype(np.float32), raw)
+
+
+def series_of(cohort: Cohort, series: ScoreValues) -> Iterator[tuple[Array, Array]]:
+    """Each series' scores, and which patients are its events."""
+    classes = len(cohort.study.classes)
+    for which in series.slices:
+        outcome, scores, _ = scored(cohort, which)
+        for place in range(scores.shape[1]):
+            yield scores[:, place], outcome == classes - scores.shape[1] + place
