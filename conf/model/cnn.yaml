@@ -1,0 +1,8 @@
+# One-dimensional convolutions along the columns, three wide.
+defaults:
+  - logistic
+  - _self_
+name: cnn
+hidden: [4]              # the channels of each layer
+batch_norm: true
+learning_rate: 0.02

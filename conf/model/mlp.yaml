@@ -1,0 +1,7 @@
+# A multi-layer perceptron.
+defaults:
+  - logistic
+  - _self_
+name: mlp
+hidden: [32]             # the width of each hidden layer
+batch_norm: true

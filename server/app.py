@@ -1,0 +1,24 @@
+"""The coordinator as a Flower ServerApp, which runs on any grid."""
+
+from flwr.app import Context, RecordDict
+from flwr.serverapp import Grid, ServerApp
+
+from server.job import Job, Outcome
+from server.run import Run
+
+
+class CoordinatorApp(ServerApp):
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+        self.main()(self._coordinate)
+
+    def _coordinate(self, grid: Grid, context: Context) -> None:
+        self.outcome = Run(grid, self._job).complete()
+
+
+def coordinate(grid: Grid, job: Job) -> Outcome:
+    """Run the app as Flower's own runtime would."""
+    app = CoordinatorApp(job)
+    app(grid, Context(run_id=1, node_id=1, node_config={}, state=RecordDict(), run_config={}))
+    return app.outcome

@@ -1,0 +1,71 @@
+"""Hydra's command line, with paths taken as they are typed and mistakes explained in one message."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+import conf
+from common.errors import ConsiliumError
+
+CONF = Path(conf.__file__).parent
+_PATH_KEYS = ("study", "data", "out", "network", "saved_model")
+
+
+def is_sweep(arguments: Sequence[str]) -> bool:
+    return "-m" in arguments or "--multirun" in arguments
+
+
+def _quoted(argument: str, *, sweep: bool) -> str:
+    """Hydra's grammar has no room for `export (1).csv` or `München.csv`, and would read `007` as a number."""
+    key, _, value = argument.partition("=")
+    if key not in _PATH_KEYS or value in ("", "null") or value[0] in "'\"":
+        return argument
+    values = value.split(",") if sweep and key != "out" else [value]
+    return f"{key}={','.join(QuotedString(text, Quote.single).with_quotes() for text in values)}"
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    values: Any = OmegaConf.to_container(config, resolve=True)
+    return dict(values)
+
+
+def compose(name: str, overrides: Sequence[str]) -> dict[str, Any]:
+    """The settings that these arguments would give on the command line."""
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        return plain(hydra.compose(name, [_quoted(argument, sweep=False) for argument in overrides]))
+
+
+def _explain(error: Exception, name: str) -> str:
+    from common.yamlfile import close_name
+
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        return f"There is no {group} {choice!r}.{close_name(choice, error.options)} Choose {', '.join(error.options)}."
+    first = str(error).strip().splitlines()[0]
+    if isinstance(error, OverrideParseException):
+        return f"""Cannot read {error.override!r}. Write KEY=VALUE, and quote odd text twice: "KEY='a (b)'"."""
+    if isinstance(error, ConfigCompositionException) and first.startswith("Could not override"):
+        key = first.split("'")[1]
+        groups = [argument for argument in sys.argv[1:] if (CONF / f"{argument.replace('=', '/')}.yaml").is_file()]
+        known = []
+        for top, value in compose(name, groups).items():
+            known += [top, *(f"{top}.{inner}" for inner in value)] if isinstance(value, dict) else [top]
+        return f"There is no setting {key!r} in this run.{close_name(key, known)} --help lists them."
+    return str(error).strip()
+
+
+def launch(name: str, task: Callable[[DictConfig], Any]) -> None:
+    sys.argv[1:] = [_quoted(argument, sweep=is_sweep(sys.argv)) for argument in sys.argv[1:]]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors come back here, and Hydra prints no traceback of its own.
+    try:
+        hydra.main(str(CONF), name, version_base="1.3")(task)()
+    except (HydraException, OmegaConfBaseException) as error:
+        raise ConsiliumError(_explain(error, name)) from None

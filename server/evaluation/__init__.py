@@ -1,0 +1,1 @@
+"""Pooled measures of performance, as exact functions of sums. `publication` decides what may be shown."""

@@ -1,0 +1,57 @@
+"""What every training algorithm is given and returns, and the rule that stops it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from common.predictors import Model
+from common.values import Value
+from server.checkpoint import Checkpoint
+from server.federation import Federation
+from server.preparation import Prepared
+from server.results import Coefficient, Loss, Privacy
+
+
+@dataclass(frozen=True)
+class Task:
+    federation: Federation
+    prepared: Prepared
+    columns: tuple[int, ...]
+    checkpoint: Checkpoint
+    name: str
+    """Unique within the run. States are saved under it."""
+
+    def mean_loss(self, sums: Sequence[float]) -> Loss:
+        validation = sums[1] / self.prepared.validation if self.prepared.validation else None
+        return Loss(train=sums[0] / self.prepared.patients, validation=validation)
+
+
+class Fitted(Value):
+    model: Annotated[Model, Field(discriminator="kind")]
+    rounds: int
+    """That the model holds; for glm, the Newton exchanges."""
+    losses: tuple[Loss, ...] = ()
+    """After 0, 1, 2... rounds."""
+    coefficients: dict[str, Coefficient] = Field(default_factory=dict)
+    selected: tuple[str, ...] = ()
+    privacy: Privacy | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Stopping(Value):
+    """The best round so far by validation loss, or the latest where there is no rule. Round 0 is no model."""
+
+    best: int = 0
+    loss: float | None = None
+
+    def after(self, round_: int, loss: Loss, patience: int) -> "Stopping":
+        if not patience or not round_ or loss.validation is None:
+            return Stopping(best=round_)
+        if self.loss is None or loss.validation < self.loss:
+            return Stopping(best=round_, loss=loss.validation)
+        return self
+
+    def is_due(self, round_: int, patience: int) -> bool:
+        return 0 < patience <= round_ - self.best

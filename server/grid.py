@@ -1,0 +1,161 @@
+"""Flower's `Grid` on one gRPC stream for each hospital. It carries messages, and knows nothing of their content."""
+
+import asyncio
+import itertools
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import grpc
+from cryptography import x509
+from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
+from google.protobuf.message import DecodeError
+
+from common import wire
+from common.certificates import Identity, from_text, name_of
+from common.command import log
+from common.errors import ConsiliumError
+
+
+class LockstepGrid(Grid):
+    """The rest of Flower's interface, for a grid whose `send_and_receive` does the work."""
+
+    def __init__(self) -> None:
+        wire.act_as_runtime()
+        self._run: Any = None
+        self._pushed: dict[str, list[Message]] = {}
+
+    def set_run(self, run: Any) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Any:
+        return self._run
+
+    def create_message(
+        self, content: RecordDict, message_type: str, dst_node_id: int, group_id: str, ttl: float | None = None
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        replies = {uuid.uuid4().hex: list(self.send_and_receive([message])) for message in messages}
+        self._pushed |= replies
+        return list(replies)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        return [reply for message_id in message_ids for reply in self._pushed.pop(message_id, [])]
+
+
+@dataclass
+class _Link:
+    name: str
+    process: str
+    certificate: x509.Certificate
+    stream: Any
+    closed: asyncio.Event
+
+
+class GrpcGrid(LockstepGrid):
+    """Each connection is a new node, as in Flower. The event loop runs only while the caller waits on the grid."""
+
+    def __init__(
+        self, identity: Identity, listen: str, is_enrolled: Callable[[x509.Certificate], bool], keepalive_s: float
+    ) -> None:
+        super().__init__()
+        self._is_enrolled = is_enrolled
+        self._links: dict[int, _Link] = {}
+        self._node_ids = itertools.count(2)
+        self._loop = asyncio.new_event_loop()
+        self.port: int = self._loop.run_until_complete(self._start(identity, listen, keepalive_s))
+
+    async def _start(self, identity: Identity, listen: str, keepalive_s: float) -> int:
+        handlers = {wire.METHOD: grpc.stream_stream_rpc_method_handler(self._join)}
+        self._server = grpc.aio.server(
+            handlers=[grpc.method_handlers_generic_handler(wire.SERVICE, handlers)],
+            options=[*wire.channel_options(keepalive_s), ("grpc.so_reuseport", 0)],
+        )
+        authority, key, certificate = identity.tls()
+        credentials = grpc.ssl_server_credentials([(key, certificate)], authority, require_client_auth=True)
+        try:
+            port: int = self._server.add_secure_port(listen, credentials)
+        except RuntimeError:
+            raise ConsiliumError(
+                f"Cannot listen on {listen}: the port is in use, or the address is not this machine's. "
+                "Stop the other coordinator, or change `listen` in coordinator.yaml."
+            ) from None
+        await self._server.start()
+        return port
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.run_until_complete(self._stop())
+        self._loop.close()
+
+    async def _stop(self) -> None:
+        for node in list(self._links):
+            self._drop(node)
+        await self._server.stop(0.2)
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    async def _join(self, _: object, stream: Any) -> None:
+        certificate = from_text(stream.auth_context()["x509_pem_cert"][0].decode())
+        name, process = name_of(certificate), dict(stream.invocation_metadata()).get(wire.PROCESS_HEADER, "")
+        if not self._is_enrolled(certificate):
+            log.warning("Refused %r: its certificate is not enrolled.", name)
+            await stream.abort(grpc.StatusCode.PERMISSION_DENIED, "its certificate was removed or replaced.")
+        for node, link in list(self._links.items()):
+            if link.name == name and link.process == process:
+                self._drop(node)  # It noticed a broken link before we did.
+            elif link.name == name:
+                log.warning("Refused a second client as %s.", name)
+                await stream.abort(
+                    grpc.StatusCode.ALREADY_EXISTS,
+                    "another client is connected under this name. If its machine has just crashed, wait a minute.",
+                )
+        node = next(self._node_ids)
+        self._links[node] = link = _Link(name, process, certificate, stream, asyncio.Event())
+        try:
+            await link.closed.wait()  # gRPC cancels this when the hospital goes away.
+        finally:
+            self._drop(node)
+
+    def _drop(self, node: int) -> None:
+        if link := self._links.pop(node, None):
+            link.closed.set()
+
+    def get_node_ids(self) -> Iterable[int]:
+        self._loop.run_until_complete(asyncio.sleep(0.005))
+        for node, link in list(self._links.items()):
+            if not self._is_enrolled(link.certificate):
+                self._drop(node)
+        return list(self._links)
+
+    def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
+        """A node that goes away, sends nonsense or stays silent past the timeout is dropped, and gives no reply."""
+        calls = [self._loop.create_task(self._call(message, timeout)) for message in messages]
+        if calls:
+            self._loop.run_until_complete(asyncio.wait(calls))
+        return [reply for call in calls if (reply := call.result())]
+
+    async def _call(self, message: Message, timeout: float | None) -> Message | None:
+        node = message.metadata.dst_node_id
+        if link := self._links.get(node):
+            try:
+                async with asyncio.timeout(timeout):
+                    await link.stream.write(wire.to_bytes(message))
+                    data = await link.stream.read()
+                if data is not grpc.aio.EOF:
+                    reply = wire.from_bytes(data)
+                    if reply.metadata.src_node_id == node:
+                        return reply
+            except (grpc.aio.BaseError, TimeoutError, asyncio.InvalidStateError, DecodeError, ValueError, TypeError):
+                pass
+            self._drop(node)
+        return None

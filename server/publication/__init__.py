@@ -1,0 +1,1 @@
+"""From exact pooled sums to what may be published under `min_cell`."""

@@ -1,0 +1,118 @@
+"""A predictor's measures on one slice. A rate is hidden with the counts that it would give away."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from common.values import Array
+from server.evaluation.bands import Bands
+from server.evaluation.measurement import Measured
+from server.intervals import around, wilson
+from server.publication.cells import band_starts, is_small, lower_bound, margins_give_away
+from server.results import ClassPerformance, Curve, Performance, Rates
+
+_CURVE_POINTS = 200
+
+
+def _curve(bands: Bands, min_cell: int, divide_at: int) -> Curve:
+    """Every curve is drawn from these bands, which break at a published threshold, so no two can be subtracted."""
+    least = max((bands.others + bands.events) // _CURVE_POINTS, 1)
+    starts = [
+        start + offset
+        for start, end in pairwise((0, divide_at, len(bands.counts)))
+        if bands.counts[start:end].any()
+        for offset in band_starts(bands.counts[start:end], min_cell, least)
+    ]
+    counts = np.add.reduceat(bands.counts, starts)
+    return Curve(
+        cuts=bands.cuts[np.array(starts[1:], int) - 1].tolist(),
+        others=counts[:, 0].tolist(),
+        events=counts[:, 1].tolist(),
+        mean_score=(np.add.reduceat(bands.scores, starts) / counts.sum(axis=1)).tolist(),
+    )
+
+
+def _discrimination(bands: Bands, is_probability: bool) -> dict[str, Any]:
+    if not bands.estimable:
+        return {}
+    found: dict[str, Any] = {"auc": bands.auc, "auc_interval": bands.auc_interval(), "auprc": bands.average_precision()}
+    if is_probability and (log := bands.log_observed_expected()):
+        found["observed_expected"] = math.exp(log[0])
+        found["observed_expected_interval"] = tuple(map(math.exp, around(*log)))
+    return found
+
+
+def _rates(confusion: Array) -> dict[str, Array]:
+    """For each class. As in scikit-learn, a rate with nothing to divide by is 0."""
+    right, true, predicted = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
+    return {
+        "precision": right / np.maximum(predicted, 1),
+        "recall": right / np.maximum(true, 1),
+        "f1": 2 * right / np.maximum(true + predicted, 1),
+    }
+
+
+def _at_threshold(confusion: Array, min_cell: int, found: dict[str, Any]) -> dict[str, Array]:
+    """Adds what the confusion matrix gives to `found`, and returns each class's rates if they may be shown."""
+    right, total = int(np.trace(confusion)), int(confusion.sum())
+    shares = {"accuracy": (right, total)}
+    found["hidden"] = bool(is_small(confusion, min_cell).any())
+    rates = _rates(confusion)
+    if len(confusion) == 2:
+        (tn, fp), (fn, tp) = confusion.tolist()
+        if found["hidden"]:
+            bounds = {"recall": lower_bound(tp, fn, min_cell), "specificity": lower_bound(tn, fp, min_cell)}
+            found["at_least"] = {name: bound for name, bound in bounds.items() if bound is not None}
+            return {}
+        found |= {name: values[1] for name, values in rates.items()}
+        shares |= {
+            "recall": (tp, tp + fn),
+            "specificity": (tn, tn + fp),
+            "precision": (tp, tp + fp),
+            "npv": (tn, tn + fn),
+        }
+    elif found["hidden"] and margins_give_away(confusion, min_cell):
+        rates = {}
+        if is_small(np.array([right, total - right]), min_cell).any():
+            return {}
+    else:
+        found |= {name: values.mean() for name, values in rates.items()}
+        found["weighted"] = Rates(**{name: values @ confusion.sum(axis=1) / total for name, values in rates.items()})
+    if not found["hidden"]:
+        found["confusion"] = confusion.tolist()
+    for name, (count, among) in shares.items():
+        if among:
+            found[name], found["intervals"][name] = count / among, wilson(count, among)
+    return rates
+
+
+def performance(measured: Measured, classes: Sequence[str], min_cell: int, *, brief: bool = False) -> Performance:
+    """`brief` leaves out curves and the threshold's counts, for a slice that lies within a published one."""
+    counts, total = measured.classes, int(measured.classes.sum())
+    if not total or is_small(counts, min_cell).any():
+        return Performance(n=None if is_small(total, min_cell) else total, hidden=total > 0)
+    found: dict[str, Any] = {"n": total, "classes": counts.tolist(), "intervals": {}}
+    rates = {} if brief or measured.confusion is None else _at_threshold(measured.confusion, min_cell, found)
+    by_class = {}
+    for place, bands in enumerate(measured.series, start=len(classes) - len(measured.series)):
+        own = _discrimination(bands, measured.is_probability) | {name: rate[place] for name, rate in rates.items()}
+        if bands.estimable and not brief:
+            published = measured.threshold is not None and "confusion" in found
+            own["curve"] = _curve(bands, min_cell, bands.first_band_at(measured.threshold or 0) if published else 0)
+        by_class[classes[place]] = ClassPerformance(**own)
+    if all(bands.estimable for bands in measured.series):
+        found |= {name: np.mean([getattr(one, name) for one in by_class.values()]) for name in ("auc", "auprc")}
+    if len(classes) == 2:
+        event = by_class[classes[1]]
+        found["observed_expected"] = event.observed_expected
+        intervals = {"auc": event.auc_interval, "observed_expected": event.observed_expected_interval}
+        found["intervals"] |= {name: interval for name, interval in intervals.items() if interval}
+    if measured.squared_error is not None:
+        found["brier"] = measured.squared_error / total
+    for name, estimate in (("calibration_intercept", measured.intercept), ("calibration_slope", measured.slope)):
+        if estimate:
+            found[name], found["intervals"][name] = estimate.value, around(*estimate)
+    return Performance(**found, by_class=by_class)

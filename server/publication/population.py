@@ -1,0 +1,123 @@
+"""The patient flow and Table 1."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from common.columns import columns_of
+from common.questions.kinds import Part
+from common.questions.preparation import ColumnValues, Flow, Moments
+from common.study import Feature
+from common.values import Array
+from server.bins import Cells, find_cells
+from server.federation import Federation
+from server.preparation import Spread
+from server.publication.cells import is_small, shown, withheld_rows
+from server.results import Described, PatientFlow, Population
+
+_QUANTILE_BINS = 256
+
+
+def _rounded(value: float) -> float:
+    """At full precision, a mean of whole numbers would give away its hidden denominator."""
+    return float(f"{value:.4g}")
+
+
+def patient_flow(federation: Federation, kept: int) -> PatientFlow:
+    min_cell, excluded = federation.plan.settings.min_cell, federation.total(Flow()).excluded
+    # Hiding the number of rows read protects every small reason at once.
+    small = is_small(excluded, min_cell)
+    counts = (None if hide else int(count) for count, hide in zip(excluded, small, strict=True))
+    return PatientFlow(
+        read=None if small.any() or is_small(kept, min_cell) else kept + int(excluded.sum()),
+        excluded=dict(zip(federation.plan.study.exclusion_reasons, counts, strict=True)),
+    )
+
+
+def _cells(feature: Feature, places: list[int], spread: Spread, patients: int) -> Array:
+    """A feature's patients by level, or those with a number, and last those with none."""
+    present = int(spread.present[places[0]])
+    counts = np.rint(spread.mean[places] * present).astype(int).tolist()
+    levels = {"number": [present], "flag": [counts[0], present - counts[0]], "category": counts}[feature.kind]
+    return np.array([*levels, patients - present])
+
+
+def _described(
+    feature: Feature,
+    counts: Sequence[int | None],
+    spread: Spread,
+    place: int,
+    min_cell: int,
+    cells: Cells | None = None,
+) -> Described:
+    if feature.kind != "number":
+        return Described(
+            missing=counts[-1], counts=dict(zip(feature.levels or ("yes", "no"), counts[:-1], strict=True))
+        )
+    present = int(spread.present[place])
+    if present < max(min_cell, 2):
+        return Described(missing=counts[-1])
+    quartiles = None
+    if cells and present >= 4 * min_cell:
+        lower, median, upper = (_rounded(cells.quantile(share)) for share in (0.25, 0.5, 0.75))
+        quartiles = (lower, median, upper)
+    sd = spread.deviation[place] * (present / (present - 1)) ** 0.5
+    return Described(missing=counts[-1], mean=_rounded(spread.mean[place]), sd=_rounded(sd), quartiles=quartiles)
+
+
+def describe(
+    federation: Federation,
+    parts: tuple[Part, ...],
+    spread: Spread,
+    census: Array,
+    own: Mapping[str, Array],
+    outcomes_hidden: Mapping[str, bool],
+) -> tuple[Population, dict[str, Population]]:
+    """Pooled, and for each hospital in `own`. `census` and the values of `own` are [parts, classes]."""
+    study, min_cell = federation.plan.study, federation.plan.settings.min_cell
+    every, total = columns_of(study.features), int(census.sum())
+    places: list[list[int]] = [[] for _ in study.features]
+    for place, column in enumerate(every):
+        places[column.feature].append(place)
+    numeric = tuple(place for place, column in enumerate(every) if column.numeric)
+    series = (
+        find_cells(federation, ColumnValues(parts=parts, columns=numeric), len(numeric), _QUANTILE_BINS)
+        if numeric
+        else []
+    )
+    quantiles = dict(zip(numeric, series, strict=True))
+    answers = federation.each(Moments(parts=parts, centre=spread.mean)) if own else {}
+    spreads = [Spread.of(sums, spread.mean) for sums in answers.values()]
+    sizes = np.array([counts.sum() for counts in own.values()], int)
+    size_hidden = withheld_rows(sizes[:, None], min_cell)
+
+    pooled: dict[str, Described] = {}
+    by_hospital: dict[str, dict[str, Described]] = {name: {} for name in own}
+    for feature, its in zip(study.features, places, strict=True):
+        counts = shown(_cells(feature, its, spread, total), min_cell)
+        pooled[feature.name] = _described(feature, counts, spread, its[0], min_cell, quantiles.get(its[0]))
+        if not own:
+            continue
+        table = np.array([_cells(feature, its, one, size) for one, size in zip(spreads, sizes, strict=True)])
+        hidden = withheld_rows(table, min_cell, size_hidden) | (None in counts)
+        for name, one, row, hide, tiny in zip(own, spreads, table.tolist(), hidden, size_hidden, strict=True):
+            described = _described(feature, [None] * len(row) if hide else row, one, its[0], min_cell)
+            by_hospital[name][feature.name] = Described(missing=None) if tiny else described
+
+    def outcome(counts: Array, hide: bool) -> dict[str, int | None]:
+        return {name: None if hide else int(n) for name, n in zip(study.classes, counts.sum(axis=0), strict=True)}
+
+    # Each part's outcomes are published with its metrics, so the total would give away those of a part that hides them.
+    part_hides = bool(is_small(census, min_cell).any())
+    part_is_tiny = bool(is_small(census.sum(axis=1), min_cell).any())
+    if part_is_tiny:
+        pooled = {name: described.model_copy(update={"missing": None}) for name, described in pooled.items()}
+    return Population(n=None if part_is_tiny else total, outcome=outcome(census, part_hides), variables=pooled), {
+        name: Population(
+            n=None if tiny else int(size),
+            outcome=outcome(own[name], part_hides or bool(tiny) or outcomes_hidden[name]),
+            variables=by_hospital[name],
+        )
+        for name, size, tiny in zip(own, sizes, size_hidden, strict=True)
+        if not part_is_tiny
+    }

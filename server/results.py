@@ -1,0 +1,287 @@
+"""results.json: all that a run publishes. `None` is a value that cannot be estimated, or that `min_cell` hides."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from common.files import read_json
+from common.plan import Role
+from common.questions.kinds import Part
+from common.settings import Settings
+from common.values import Array, Value
+from server.intervals import Interval
+
+RESULTS_FILE = "results.json"
+HEADLINE = ("auc", "auprc", "accuracy", "precision", "recall", "f1")
+
+
+class Curve(Value):
+    """Patients by band of one score, from low to high. No band holds a count below `min_cell`, other than 0."""
+
+    cuts: tuple[float, ...]
+    """Between the bands: a score at a cut belongs above it."""
+    others: tuple[int, ...]
+    events: tuple[int, ...]
+    mean_score: tuple[float, ...]
+
+    def _above(self) -> tuple[Array, Array]:
+        """False and true positives, from the highest band down."""
+        return np.cumsum(self.others[::-1]), np.cumsum(self.events[::-1])
+
+    def roc(self) -> tuple[Array, Array]:
+        """False and true positive rates."""
+        false, true = self._above()
+        return np.append(0, false / false[-1]), np.append(0, true / true[-1])
+
+    def precision_recall(self) -> tuple[Array, Array]:
+        """Recall and precision."""
+        false, true = self._above()
+        return true / true[-1], true / (true + false)
+
+    def net_benefit(self) -> tuple[Array, Array, Array]:
+        """Thresholds, and there the net benefit of the model and of treating everyone (Vickers and Elkin, 2006)."""
+        false, true = (counts[::-1] / (sum(self.others) + sum(self.events)) for counts in self._above())
+        cuts = np.array(self.cuts)
+        usable = cuts < 1
+        odds = cuts[usable] / (1 - cuts[usable])
+        return cuts[usable], true[1:][usable] - false[1:][usable] * odds, true[0] - false[0] * odds
+
+    def calibration(self, groups: int = 10) -> tuple[Array, Array, Array]:
+        """Mean predicted probability, events and patients, in up to `groups` groups of about equal size."""
+        sizes = np.add(self.others, self.events)
+        group = np.unique((np.cumsum(sizes) - sizes / 2) * groups // sizes.sum(), return_inverse=True)[1]
+        patients = np.bincount(group, sizes)
+        return np.bincount(group, sizes * self.mean_score) / patients, np.bincount(group, self.events), patients
+
+
+class Rates(Value):
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+
+
+class ClassPerformance(Rates):
+    """One class against the rest."""
+
+    auc: float | None = None
+    auc_interval: Interval | None = None
+    auprc: float | None = None
+    observed_expected: float | None = None
+    observed_expected_interval: Interval | None = None
+    curve: Curve | None = None
+
+
+class Performance(Rates):
+    """With two classes, of the event. With more, AUC, AUPRC and the three rates are macro means."""
+
+    n: int | None
+    classes: tuple[int, ...] | None = None
+    hidden: bool = False
+    """Whether anything here is withheld for `min_cell`."""
+    auc: float | None = None
+    auprc: float | None = None
+    accuracy: float | None = None
+    specificity: float | None = None
+    npv: float | None = None
+    brier: float | None = None
+    observed_expected: float | None = None
+    calibration_intercept: float | None = None
+    calibration_slope: float | None = None
+    intervals: dict[str, Interval] = Field(default_factory=dict)
+    """By the name of the measure."""
+    at_least: dict[str, float] = Field(default_factory=dict)
+    """Lower bounds for a recall and specificity that are hidden."""
+    confusion: tuple[tuple[int, ...], ...] | None = None
+    """[true class, predicted class]"""
+    by_class: dict[str, ClassPerformance] = Field(default_factory=dict)
+    """With two classes, only the event."""
+    weighted: Rates | None = None
+
+
+class Difference(Value):
+    """The main model's AUC less the other's, with DeLong's paired test."""
+
+    auc: float
+    interval: Interval
+    p: float
+
+
+class Matched(Value):
+    """The share of patients without the event who are called low risk, when the model is as sensitive as the score."""
+
+    part: Part
+    sensitivity: float | None
+    score_specificity: float | None
+    model_specificity: float | None
+    rounded: bool
+    """Whether these are lower bounds, from errors rounded up to a multiple of `min_cell`."""
+
+
+class Timing(Value):
+    train_s: float = 0.0
+    total_s: float = 0.0
+
+
+class Traffic(Value):
+    round_trips: int = 0
+    bytes_up: int = 0
+    bytes_down: int = 0
+
+
+class Loss(Value):
+    train: float | None
+    validation: float | None
+
+
+class Comparison(Value):
+    kind: Literal["model", "score", "local", "baseline"]
+    threshold: float | None
+    metrics: dict[Part, Performance]
+    versus: dict[Part, dict[str, Difference]]
+    """By part, and then by class."""
+    matched: Matched | None = None
+    train_s: float | None = None
+    traffic: Traffic | None = None
+    losses: tuple[Loss, ...] = ()
+
+
+class Coefficient(Value):
+    """On the log-odds scale, for one of the variable's own units. The interval is the odds ratio's."""
+
+    estimate: float
+    se: float
+    odds_ratio: float
+    interval: Interval
+    p: float
+
+
+class Summary(Value):
+    """A DerSimonian-Laird random-effects mean, of logit AUC or of log observed over expected."""
+
+    estimate: float
+    interval: Interval
+    tau2: float
+    i2: float
+    hospitals: int
+
+
+class ByHospital(Value):
+    part: Part
+    hospitals: dict[str, Performance]
+    auc: dict[str, Summary]
+    observed_expected: dict[str, Summary]
+    """Both by class."""
+
+
+class FoldResult(Value):
+    auc: float | None
+    brier: float | None
+    observed_expected: float | None
+    calibration_slope: float | None
+
+
+class CrossValidation(Value):
+    folds: dict[str, FoldResult]
+    """By number, or by the hospital that was left out."""
+    mean: FoldResult
+    sd: FoldResult
+
+
+class Agreement(Value):
+    correlation: float | None
+    overlap: float
+
+
+class Explanation(Value):
+    part: Part
+    patients: int
+    sampled: bool
+    classes: tuple[str, ...]
+    importance: dict[str, tuple[float, ...]]
+    """Mean absolute SHAP for each of `classes`, the most important feature first."""
+    top: int
+    by_hospital: dict[str, dict[str, tuple[float, ...]]]
+    with_pooled: dict[str, Agreement]
+    between_hospitals: Agreement | None
+
+
+class Described(Value):
+    """One variable in Table 1."""
+
+    missing: int | None
+    counts: dict[str, int | None] = Field(default_factory=dict)
+    mean: float | None = None
+    sd: float | None = None
+    quartiles: tuple[float, float, float] | None = None
+
+
+class Population(Value):
+    n: int | None
+    outcome: dict[str, int | None]
+    variables: dict[str, Described]
+
+
+class PatientFlow(Value):
+    read: int | None
+    excluded: dict[str, int | None]
+
+
+class Privacy(Value):
+    epsilon: float
+    delta: float
+    noise: float
+    """The standard deviation of the noise in a released sum, in units of one patient's largest effect on it."""
+
+
+class StudyFacts(Value):
+    name: str
+    description: str
+    synthetic: bool
+    digest: str
+    classes: tuple[str, ...]
+    units: dict[str, str]
+
+
+class Results(Value):
+    format: int = 1
+    run: str
+    study: StudyFacts
+    settings: Settings
+    hospitals: dict[str, Role]
+    own_results: bool
+    simulated: str | None
+    """How a simulation spread the patients."""
+    versions: dict[str, str]
+    model: str
+    """The main model's label. With no `settings.candidates`, a saved model was judged without training."""
+    predictors: int
+    """The model's columns, one-hot ones counted singly."""
+    rounds: int
+    threshold: float | None
+    threshold_from: Part | Literal["settings", "saved model"] | None
+    metrics: dict[Part, Performance]
+    judged_on: Part
+    """The most held-out part that has patients. Subgroups and hospitals are judged on it."""
+    timing: Timing
+    traffic: Traffic
+    losses: tuple[Loss, ...]
+    coefficients: dict[str, Coefficient]
+    selected: tuple[str, ...]
+    privacy: Privacy | None
+    comparisons: dict[str, Comparison]
+    subgroups: dict[str, Performance]
+    by_hospital: ByHospital | None
+    cross_validation: CrossValidation | None
+    explanation: Explanation | None
+    flow: PatientFlow | None
+    patients: Population
+    """Table 1. In a differentially private run, of the validation and test patients only."""
+    patients_by_hospital: dict[str, Population]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Results":
+        return read_json(folder / RESULTS_FILE, cls)

@@ -1,0 +1,62 @@
+"""From a candidate's settings to its fitted model: the choice of columns, then of the algorithm."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from common.columns import columns_of
+from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Settings
+from server.checkpoint import Checkpoint
+from server.explanation import pooled_importance
+from server.federation import Federation
+from server.fitting import Fitted, Task
+from server.preparation import Prepared, usable_columns
+
+_RANKED_PATIENTS = 10_000
+
+
+def algorithm_for(candidate: Candidate) -> Callable[[Task], Fitted]:
+    """torch and numba load only when a run needs them."""
+    model = candidate.model
+    if isinstance(model, NetworkSettings):
+        from server import fedavg
+
+        return partial(fedavg.fit, settings=model, strategy=candidate.strategy)
+    if isinstance(model, GlmSettings):
+        from server import regression
+
+        return partial(regression.fit, settings=model)
+    if isinstance(model, BoostSettings):
+        from server.boosting import exact
+
+        return partial(exact.fit, settings=model)
+    from server.boosting import private
+
+    return partial(private.fit, settings=model)
+
+
+def load_algorithms(settings: Settings) -> None:
+    for candidate in settings.candidates.values():
+        algorithm_for(candidate)
+
+
+def _top_features(task: Task, count: int) -> list[int]:
+    """Nan et al., section 3: by mean absolute TreeSHAP over the training patients, summed over the classes."""
+    from server.boosting import exact
+
+    settings, name = task.federation.plan.settings, f"{task.name}/ranking"
+    trees = task.checkpoint.step(name, Fitted, lambda: exact.fit(replace(task, name=name), settings.ranking))
+    share = max(settings.explain.patients, _RANKED_PATIENTS) / task.prepared.patients
+    return list(pooled_importance(task.federation, trees.model, "train", share, keep=False).by_feature)[:count]
+
+
+def train(
+    federation: Federation, prepared: Prepared, candidate: Candidate, checkpoint: Checkpoint, name: str
+) -> Fitted:
+    task = Task(federation, prepared, usable_columns(federation, prepared, candidate.features), checkpoint, name)
+    if candidate.top_k is None:
+        return algorithm_for(candidate)(task)
+    features = federation.plan.study.features
+    top, every = _top_features(task, candidate.top_k), columns_of(features)
+    fitted = algorithm_for(candidate)(replace(task, columns=tuple(c for c in task.columns if every[c].feature in top)))
+    return fitted.model_copy(update={"selected": tuple(features[index].name for index in top)})
