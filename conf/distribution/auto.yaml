@@ -1,0 +1,2 @@
+# `real` where the data names each patient's hospital, otherwise `iid`.
+name: auto

@@ -1,0 +1,4 @@
+defaults:
+  - non_iid
+  - _self_
+alpha: 5

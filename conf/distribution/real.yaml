@@ -1,0 +1,2 @@
+# Each patient stays at the hospital that the data names.
+name: real

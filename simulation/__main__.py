@@ -1,0 +1,28 @@
+"""python -m simulation"""
+
+import logging
+from typing import Any
+
+from common.command import command, log
+from server.command_line import launch, plain
+
+
+def _run(values: Any) -> None:
+    from server import terminal
+    from server.configuration import validated
+    from simulation.simulate import SimulationConfig, simulate
+
+    config = validated(SimulationConfig, plain(values))
+    with terminal.progress_bar() as progress:
+        outcome = simulate(config, progress)
+    terminal.print_results(outcome.results, config.out)
+
+
+def main() -> None:
+    with command():
+        log.setLevel(logging.WARNING)
+        launch("simulation", _run)
+
+
+if __name__ == "__main__":
+    main()

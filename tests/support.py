@@ -1,0 +1,97 @@
+"""Synthetic tables, and short ways to run them through the product."""
+
+import os
+import tempfile
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from common.wire import Payload
+from server.app import coordinate
+from server.job import Job
+from simulation import runtimes
+from simulation.partition import partition
+from simulation.simulate import SimulationConfig, granted, load_pooled, simulate
+
+ROOT = Path(__file__).parents[1]
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def synthetic_table(patients=2000, classes=2, seed=0, missing=0.1, levels=None):
+    """x0 to x5 are numbers (whole ones below `levels`, if given), and x0, x1, smoker and ward carry the signal."""
+    random = np.random.default_rng(seed)
+    numbers = random.normal(size=(patients, 6))
+    smoker, ward = random.random(patients) < 0.3, random.integers(3, size=patients)
+    signal = 1.2 * numbers[:, 0] - numbers[:, 1] ** 2 / 2 + numbers[:, 1] * 0.7 + smoker + 0.8 * (ward == 2)
+    risk = signal + random.logistic(size=patients)
+    outcome = np.searchsorted(np.quantile(risk, [0.7] if classes == 2 else [0.5, 0.8]), risk)
+    if levels:
+        numbers = np.clip(np.floor((numbers + 2) / 4 * levels), 0, levels - 1)
+    numbers[random.random(numbers.shape) < missing] = np.nan
+    table = pd.DataFrame(numbers, columns=[f"x{index}" for index in range(6)])
+    hospital = random.choice(list("ABCD"), patients, p=[0.4, 0.3, 0.2, 0.1])
+    return table.assign(smoker=smoker.astype(int), ward=np.array(list("abc"))[ward], hospital=hospital, y=outcome)
+
+
+def write_study(folder, table, **changes):
+    """Writes the table and a study for it, and returns the two arguments that name them."""
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    variables = {name: {"type": "number", "range": [-100, 100]} for name in table if name.startswith("x")}
+    known = {"smoker": {"type": "flag"}, "ward": {"type": "category", "levels": ["a", "b", "c"]}}
+    study = {
+        "name": "trial",
+        "synthetic": True,
+        "outcome": {"column": "y", "classes": sorted(table["y"].unique().tolist())},
+        "variables": variables | {name: variable for name, variable in known.items() if name in table},
+        **({"site": "hospital"} if "hospital" in table else {}),
+    }
+    (folder / "study.yaml").write_text(yaml.safe_dump(study | changes, sort_keys=False))
+    table.to_csv(folder / "patients.csv", index=False)
+    return [f"study={folder / 'study.yaml'}", f"data={folder / 'patients.csv'}"]
+
+
+def configure(folder, *arguments):
+    """Quick by default: one process and no SHAP. Later arguments win."""
+    out = Path(tempfile.mkdtemp(dir=folder)) / "out"
+    return SimulationConfig.of(["runtime=inline", "explain.patients=0", f"out={out}", *arguments])
+
+
+def run(folder, *arguments, report=False, **options):
+    """Returns the results, and the run's folder."""
+    config = configure(folder, *arguments)
+    return simulate(config, report=report, **options).results, config.out
+
+
+@contextmanager
+def inline_network(folder, *arguments, policy=None):
+    """The grid and the job of a simulation, for a test that drives them itself."""
+    config = configure(folder, *arguments)
+    (study, saved), settings = config.study_and_model(), config.settings(test_hospitals=config.test_sites > 0)
+    patients = load_pooled(study, config.data, settings.split.column)
+    spread = partition(patients, config.distribution, config.sites, config.test_sites, settings.seed)
+    with runtimes.inline(spread, config.out, policy or granted(settings)) as (grid, roster):
+        yield grid, Job(study, settings, roster, config.out, 5, saved, simulated="test", report=False)
+
+
+def recorded(folder, *arguments, policy=None, **changes):
+    """Returns the outcome, and each exchange as the coordinator saw it: {node: (question, reply payload)}."""
+    exchanges = []
+    with inline_network(folder, *arguments, policy=policy) as (grid, job):
+        deliver = grid.send_and_receive
+
+        def record(messages, timeout=None):
+            replies = deliver(messages, timeout=timeout)
+            pairs = zip(messages, replies, strict=True)
+            exchanges.append({m.metadata.dst_node_id: (Payload.inside(m).value(), Payload.inside(r)) for m, r in pairs})
+            return replies
+
+        grid.send_and_receive = record
+        return coordinate(grid, replace(job, **changes)), exchanges
