@@ -1,0 +1,128 @@
+"""The tables of one or more predictors' performance."""
+
+from collections.abc import Mapping, Sequence
+
+from common.questions.kinds import Part
+from server.report.tables import Cell, Row, Table, absent, at_least, count, number, p_value
+from server.results import Comparison, Performance, Rates, Results
+
+PART_NAMES: dict[Part, str] = {"train": "Training", "validation": "Validation", "test": "Test"}
+NAMES = {
+    "auc": "AUC",
+    "auprc": "AUPRC",
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "specificity": "Specificity",
+    "npv": "Negative predictive value",
+    "brier": "Brier score",
+    "observed_expected": "Observed / expected",
+    "calibration_intercept": "Calibration intercept",
+    "calibration_slope": "Calibration slope",
+}
+_CLINICAL_NAMES = {"precision": "Precision (positive predictive value)", "recall": "Recall (sensitivity)"}
+_OF_ANY_CLASSES = ("auc", "auprc", "accuracy", "precision", "recall", "f1", "brier")
+_AT_THRESHOLD = ("accuracy", "precision", "recall", "f1", "specificity", "npv")
+
+
+def measure(performance: Performance, name: str, *, interval: bool = True) -> Cell:
+    if name in performance.at_least:
+        return at_least(performance.at_least[name])
+    # With its classes published, a slice hides only what follows from the threshold.
+    hidden = performance.hidden and (performance.classes is None or name in _AT_THRESHOLD)
+    return number(getattr(performance, name), performance.intervals.get(name) if interval else None, hidden=hidden)
+
+
+def parts_shown(results: Results) -> list[Part]:
+    """A private run measures nothing on training patients."""
+    unmeasured = "train" if results.privacy else None
+    return [part for part, one in results.metrics.items() if one.n != 0 and part != unmeasured]
+
+
+def class_counts(performance: Performance, classes: Sequence[str]) -> list[Cell]:
+    return [count(n, performance.n) for n in performance.classes or [None] * len(classes)]
+
+
+def performance_table(results: Results) -> Table:
+    classes, parts = results.study.classes, parts_shown(results)
+    columns, two = [results.metrics[part] for part in parts], len(classes) == 2
+    counts = zip(classes, *(class_counts(one, classes) for one in columns), strict=True)
+    rows: list[Row] = [["Patients", *(count(one.n) for one in columns)]]
+    rows += [[f"Outcome {name}", *cells] for name, *cells in counts]
+    for name in NAMES if two else _OF_ANY_CLASSES:
+        title = _CLINICAL_NAMES.get(name, NAMES[name]) if two else NAMES[name]
+        rows.append([title, *(measure(one, name) for one in columns)])
+    note = (
+        f"A patient is called high risk at a predicted probability of {results.threshold:.3g} or more."
+        if results.threshold is not None
+        else "Each patient is given the most probable class. AUC, AUPRC, precision, recall and F1 are macro means."
+    )
+    header = ["Measure", *(PART_NAMES[part] for part in parts)]
+    return Table("performance", "Performance, with 95% intervals", header, rows, note)
+
+
+def confusion_table(performance: Performance, classes: Sequence[str], patients: str) -> Table | None:
+    if performance.confusion is None:
+        return None
+    rows: list[Row] = [
+        [name, *(count(n, sum(row)) for n in row)] for name, row in zip(classes, performance.confusion, strict=True)
+    ]
+    header = ["True outcome", *(f"Predicted {name}" for name in classes)]
+    return Table("confusion", f"Confusion matrix, {patients}", header, rows, "Percentages are of the row.")
+
+
+def class_table(name: str, caption: str, performance: Performance, classes: Sequence[str]) -> Table:
+    """Each class against the rest (Nan et al., Table 2). With two classes, the event only."""
+
+    def rates(of: Rates | None) -> list[Cell]:
+        return [number(getattr(of, rate, None), hidden=performance.hidden) for rate in Rates.model_fields]
+
+    rows: list[Row] = []
+    counts = dict(zip(classes, class_counts(performance, classes), strict=True))
+    for label in classes[1:] if len(classes) == 2 else classes:
+        one = performance.by_class.get(label)
+        areas = (
+            [number(one.auc, one.auc_interval), number(one.auprc)] if one else [absent(hidden=performance.hidden)] * 2
+        )
+        rows.append([label, counts[label], *rates(one), *areas])
+    if len(classes) > 2:
+        everyone, areas = count(performance.n), [measure(performance, "auc"), measure(performance, "auprc")]
+        rows.append(["Macro mean", everyone, *rates(performance), *areas])
+        rows.append(["Weighted mean", everyone, *rates(performance.weighted), "", ""])
+    return Table(name, caption, ["Class", "Patients", "Precision", "Recall", "F1", "AUC", "AUPRC"], rows)
+
+
+def predictors_table(
+    name: str, caption: str, predictors: Mapping[str, Performance], measures: Sequence[str], note: str = ""
+) -> Table:
+    rows: list[Row] = [
+        [label, *(measure(one, key, interval=key == "auc") for key in measures)] for label, one in predictors.items()
+    ]
+    return Table(name, caption, ["Predictor", *(NAMES[key] for key in measures)], rows, note)
+
+
+def delong_table(name: str, main: str, others: Mapping[str, Comparison], part: Part) -> Table | None:
+    rows: list[Row] = [
+        [label, outcome, number(one.auc, one.interval, form="+.3f"), p_value(one.p)]
+        for label, other in others.items()
+        for outcome, one in other.versus.get(part, {}).items()
+    ]
+    caption = f"AUC of {main} less that of each other predictor, {PART_NAMES[part].lower()} patients"
+    note = "DeLong's paired test, two-sided, not adjusted for multiple comparisons."
+    return Table(name, caption, ["Against", "Outcome", "Difference in AUC", "p"], rows, note, 2) if rows else None
+
+
+def matched_table(results: Results) -> Table | None:
+    rows: list[Row] = []
+    for label, other in results.comparisons.items():
+        if matched := other.matched:
+            shares = (matched.sensitivity, matched.score_specificity, matched.model_specificity)
+            show = at_least if matched.rounded else number
+            rows.append([label, *(absent(hidden=matched.rounded) if one is None else show(one) for one in shares)])
+    header = ["Score", "Sensitivity", "Specificity of the score", "Specificity of the model"]
+    note = (
+        "The model's threshold is moved until it misses no more events than the score. Specificity is then the share "
+        "of patients without the event who are called low risk."
+    )
+    return Table("matched-sensitivity", "At the sensitivity of each score", header, rows, note) if rows else None

@@ -1,0 +1,150 @@
+"""A methods paragraph written from the run's actual settings, and the record that lets it be repeated."""
+
+from collections.abc import Iterator
+
+from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Strategy
+from server.report.measures import PART_NAMES
+from server.report.overview import MODEL_NAMES, several
+from server.report.page import Section
+from server.report.tables import Table, size
+from server.results import Results
+
+_IMPUTED = "Missing values were replaced by the pooled mean of the training patients."
+
+
+def _design(results: Results) -> Iterator[str]:
+    roles, split = list(results.hospitals.values()), results.settings.split
+    if results.simulated:
+        yield f"The network was simulated on one machine (distribution: {results.simulated})."
+    if not results.settings.candidates:
+        yield (
+            f"This is an external validation: a saved model was judged at {several(len(roles), 'hospital')}, with its "
+            "own preprocessing, and was neither trained nor recalibrated."
+        )
+        return
+    yield f"{several(roles.count('train'), 'hospital')} took part in training."
+    if "test" in roles:
+        yield f"All patients of {several(roles.count('test'), 'other hospital')} were held out for testing."
+    if split.column:
+        yield f"The column “{split.column}” assigned patients to training, validation and testing."
+    else:
+        yield (
+            f"At the training hospitals, a seeded hash of each patient's id held out {100 * split.validation:g}% for "
+            f"validation and {100 * split.test:g}% for testing."
+        )
+
+
+def _network(model: NetworkSettings, strategy: Strategy) -> Iterator[str]:
+    layers = f" with hidden layers of {', '.join(map(str, model.hidden))}" if model.hidden else ""
+    name = {"fedavg": "FedAvg", "fedprox": f"FedProx (mu {strategy.mu:g})", "fedbn": "FedBN"}[strategy.name]
+    work = several(model.epochs, "epoch") if model.epochs else several(model.steps, "step")
+    who = "every hospital" if strategy.fraction == 1 else f"a random {100 * strategy.fraction:g}% of the hospitals"
+    yield (
+        f"A {MODEL_NAMES[model.name]}{layers}{', with batch normalisation,' if model.batch_norm else ''} was trained "
+        f"by {name} for up to {several(model.rounds, 'round')}. In a round, {who} took {work} of stochastic gradient "
+        f"descent (batches of {model.batch_size}, learning rate {model.learning_rate:g}, weight decay "
+        f"{model.weight_decay:g}), and the weights were averaged by sample size."
+    )
+    yield f"{_IMPUTED} Numbers were standardised with those patients' pooled mean and standard deviation."
+
+
+def _training(results: Results, candidate: Candidate) -> Iterator[str]:
+    model = candidate.model
+    if candidate.features != "all":
+        yield f"Only the {candidate.features} group of features was offered to the model."
+    if candidate.top_k:
+        yield (
+            f"The {several(len(results.selected), 'feature')} with the largest mean absolute SHAP value in boosted "
+            "trees, over training patients only, were kept."
+        )
+    if isinstance(model, NetworkSettings):
+        yield from _network(model, candidate.strategy)
+    elif isinstance(model, GlmSettings):
+        penalty = f"with a ridge penalty of {model.ridge:g}" if model.ridge else "without a penalty"
+        yield f"Logistic regression was fitted by Newton's method on pooled sums, {penalty}. {_IMPUTED}"
+    elif isinstance(model, BoostSettings):
+        yield (
+            f"Up to {several(model.trees, 'round')} of gradient-boosted trees were grown on pooled histograms (depth "
+            f"{model.max_depth}, learning rate {model.eta:g}, up to {model.max_bin} bins, minimum child weight "
+            f"{model.min_child_weight:g}, lambda {model.reg_lambda:g}, gamma {model.gamma:g}, "
+            f"{100 * model.subsample:g}% of patients and {100 * model.colsample_bytree:g}% of columns for each tree). "
+            "Missing values were not imputed: each split learned which way to send them."
+        )
+    else:
+        yield (
+            f"{several(model.trees, 'round')} of boosted trees (depth {model.max_depth}, learning rate {model.eta:g}) "
+            "were fitted to sums with added noise."
+        )
+    if isinstance(model, NetworkSettings | BoostSettings) and model.early_stopping:
+        if results.metrics["validation"].n != 0:
+            yield f"Training was to stop after {several(model.early_stopping, 'round')} without a lower validation loss."
+    taken = several(results.rounds, "Newton step" if isinstance(model, GlmSettings) else "round")
+    yield f"The final model has {several(results.predictors, 'predictor')}, and took {taken}."
+
+
+def _judging(results: Results) -> Iterator[str]:
+    source, settings = results.threshold_from, results.settings
+    if source in ("train", "validation", "test"):
+        yield (
+            f"The threshold, {results.threshold:.3g}, was chosen on {PART_NAMES[source].lower()} patients for a "
+            f"sensitivity of {100 * settings.sensitivity:g}%."
+        )
+    elif source:
+        origin = "came with the saved model" if source == "saved model" else "was not fitted to these patients"
+        yield f"The threshold, {results.threshold:.3g}, {origin}."
+    yield (
+        "Every measure was computed over the pooled patients, from sums; areas under curves use a fine grid of scores. "
+        "Intervals are 95%: DeLong's for the AUC, Wilson's for proportions, and Wald's for calibration."
+    )
+    if results.comparisons:
+        yield "Other predictors were judged on the same patients, and their AUCs compared by DeLong's paired test."
+    if results.cross_validation:
+        kind = "Leave-one-hospital-out" if settings.folds == "hospitals" else f"{settings.folds}-fold"
+        yield f"{kind} cross-validation repeated every learned step inside each fold."
+    if results.explanation:
+        yield "Importance is the mean absolute SHAP value, summed at the hospitals."
+
+
+def _protection(results: Results) -> Iterator[str]:
+    yield "Hospitals sent masked sums, and no patient's record."
+    if results.own_results:
+        yield "All of them consented to the coordinator's seeing their own aggregates."
+    if results.settings.min_cell > 1:
+        yield f"Counts below {results.settings.min_cell}, and values that would reveal them, are not published."
+    if privacy := results.privacy:
+        yield (
+            f"Training was differentially private, with epsilon {privacy.epsilon:.3g} and delta {privacy.delta:.3g}. "
+            "The guarantee covers the training patients only. Validation and test patients are described and judged "
+            "by exact masked sums, which it does not cover."
+        )
+    elif results.settings.candidates:
+        yield "Training was not differentially private."
+
+
+def methods_section(results: Results) -> Section:
+    candidate = results.settings.candidates.get(results.model)
+    training = _training(results, candidate) if candidate else ()
+    paragraphs = ((*_design(results), *training), _judging(results), _protection(results))
+    return Section("Methods", [" ".join(sentences) for sentences in paragraphs])
+
+
+def versions(results: Results) -> str:
+    return ", ".join(f"{package} {version}" for package, version in results.versions.items())
+
+
+def record_section(results: Results) -> Section:
+    sent = results.traffic
+    facts = {
+        "Run": results.run,
+        "Study hash": results.study.digest,
+        "Seed": str(results.settings.seed),
+        "Versions": versions(results),
+        "Time": f"{results.timing.train_s:.1f} s of training, {results.timing.total_s:.1f} s in all",
+        "Traffic in training": (
+            f"{several(sent.round_trips, 'exchange')}; {size(sent.bytes_up).text} from the hospitals, "
+            f"{size(sent.bytes_down).text} to them"
+        ),
+    }
+    return Section(
+        "Record", [Table("record", "What identifies this run", ["Item", "Value"], [*facts.items()], labels=2)]
+    )

@@ -1,0 +1,97 @@
+"""What the model learned: its training, its odds ratios, and what drives its predictions."""
+
+from server.report import curves
+from server.report.canvas import Plot
+from server.report.lines import line_plot
+from server.report.measures import PART_NAMES
+from server.report.page import Block, Section
+from server.report.rows import Bars, Estimate, Forest, bar_plot, forest_plot
+from server.report.tables import Row, Table, count, number, p_value
+from server.results import Explanation, Results
+
+_TERMS_DRAWN, _FEATURES_DRAWN = 40, 20
+_INTERCEPT = "intercept"
+
+
+def _odds_ratios(results: Results) -> list[Block | None]:
+    if not results.coefficients:
+        return []
+    units = results.study.units
+    terms = {
+        f"{term} (per {units[term]})" if term in units else term: one for term, one in results.coefficients.items()
+    }
+    rows: list[Row] = [
+        [
+            term,
+            number(one.odds_ratio, one.interval, form="#.4g"),
+            p_value(one.p),
+            number(one.estimate, form="#.4g"),
+            number(one.se, form="#.4g"),
+        ]
+        for term, one in terms.items()
+    ]
+    slopes = [term for term in terms if term.strip("()").lower() != _INTERCEPT]
+    drawn = set(sorted(slopes, key=lambda term: terms[term].p)[:_TERMS_DRAWN])
+    estimates = {term: Estimate(one.odds_ratio, one.interval) for term, one in terms.items() if term in drawn}
+    caption = "Odds ratios with 95% intervals, for one of each variable's own units, the others held equal."
+    if len(drawn) < len(slopes):
+        caption += f" The {len(drawn)} terms with the smallest p are drawn."
+    return [
+        forest_plot("odds-ratios", caption, [Forest("", "Odds ratio", estimates, 1, ratio=True)]),
+        Table("odds-ratios", "Odds ratios", ["Term", "Odds ratio", "p", "Log-odds", "Standard error"], rows),
+    ]
+
+
+def model_section(results: Results) -> Section:
+    selected = f"The features that were selected, the most important first: {', '.join(results.selected)}."
+    loss = line_plot("loss", "The loss during training. Lower is better.", [curves.loss_panel("Loss", results.losses)])
+    return Section("The model", [selected if results.selected else None, *_odds_ratios(results), loss])
+
+
+def importance_plot(name: str, explanation: Explanation) -> Plot | None:
+    top = dict(list(explanation.importance.items())[:_FEATURES_DRAWN])
+    caption = (
+        f"How far each feature moves a prediction, on average, in {'a sample of ' if explanation.sampled else ''}"
+        f"{PART_NAMES[explanation.part].lower()} patients: the top {len(top)} of {len(explanation.importance)}. "
+        "This describes the model, and is no evidence of cause."
+    )
+    series = explanation.classes if len(explanation.classes) > 1 else ()
+    return bar_plot(name, caption, [Bars("Pooled importance", "Mean absolute SHAP value (log-odds)", top)], series)
+
+
+def agreement_table(explanation: Explanation) -> Table | None:
+    rows: list[Row] = [
+        [
+            name,
+            ", ".join(list(explanation.by_hospital[name])[:3]),
+            number(one.correlation),
+            number(one.overlap, form=".0%"),
+        ]
+        for name, one in explanation.with_pooled.items()
+    ]
+    if between := explanation.between_hospitals:
+        rows.append(
+            ["Mean of pairs of hospitals", "", number(between.correlation), number(between.overlap, form=".0%")]
+        )
+    header = ["Hospital", "Its first three features", "Rank correlation", f"Top {explanation.top} in common"]
+    note = "Each hospital's ranking against the pooled one. The correlation is Spearman's, and 1 is the same order."
+    return Table("agreement", "Do the hospitals rank the features alike?", header, rows, note, 2) if rows else None
+
+
+def explanation_section(results: Results) -> Section:
+    if not (found := results.explanation):
+        return Section("Explanations")
+    rows: list[Row] = [
+        [feature, count(rank), *(number(mean, form=".4f") for mean in means)]
+        for rank, (feature, means) in enumerate(found.importance.items(), start=1)
+    ]
+    header = ["Feature", "Rank", *(f"Outcome {name}" for name in found.classes)]
+    return Section(
+        "Explanations",
+        [
+            importance_plot("importance", found),
+            agreement_table(found),
+            Table("importance", "Mean absolute SHAP value of every feature", header, rows),
+            "Figures that show single patients (beeswarm, dependence and waterfall plots) stay at each hospital.",
+        ],
+    )

@@ -1,0 +1,177 @@
+"""The sections that judge the model: overall, against others, by hospital, by subgroup and across folds."""
+
+from collections.abc import Iterator, Mapping
+
+from server.report import curves, measures
+from server.report.canvas import Plot
+from server.report.lines import line_plot
+from server.report.measures import NAMES, PART_NAMES, measure
+from server.report.overview import judged_patients
+from server.report.page import Block, Section
+from server.report.rows import Estimate, Forest, forest_plot
+from server.report.tables import Row, Table, count, mean_and_sd, number, size
+from server.results import HEADLINE, ByHospital, FoldResult, Performance, Results
+
+_SUMMARY = "Random-effects summary"
+
+
+def outcomes(results: Results) -> tuple[str, ...]:
+    """The classes that are judged against the rest."""
+    classes = results.study.classes
+    return classes[1:] if len(classes) == 2 else classes
+
+
+def performance_section(results: Results) -> Section:
+    classes, judged, patients = results.study.classes, results.metrics[results.judged_on], judged_patients(results)
+    blocks: list[Block | None] = [measures.performance_table(results)]
+    if len(classes) == 2:
+        parts = {PART_NAMES[part].lower(): results.metrics[part] for part in reversed(measures.parts_shown(results))}
+        series, held_out = curves.by_predictor(parts, classes[1]), curves.by_predictor({patients: judged}, classes[1])
+        ranking = "How well the model ranks patients. A dot marks the threshold, unless it is hidden."
+        useful = [curves.decision_panel("Decision curve", held_out)]
+        use = " The model helps a decision at thresholds where its net benefit is above both grey lines."
+    else:
+        blocks.append(measures.class_table("classes", f"Each class against the rest, {patients}", judged, classes))
+        series = held_out = curves.by_class(judged)
+        ranking, useful, use = f"How well the model tells each class from the rest, {patients}.", [], ""
+    if results.settings.min_cell > 1:
+        ranking += " Scores are grouped so that no step reveals a small count, so a curve is coarser than its area."
+    panels = [curves.roc_panel("ROC curve", series), curves.precision_recall_panel("Precision and recall", series)]
+    calibration = f"Predicted against observed risk in up to ten groups of {patients}, with 95% intervals.{use}"
+    return Section(
+        "Performance",
+        [
+            *blocks,
+            line_plot("discrimination", ranking, panels),
+            line_plot("calibration", calibration, [curves.calibration_panel("Calibration", held_out), *useful]),
+            measures.confusion_table(judged, classes, patients)
+            or "The confusion matrix is hidden, since it would reveal a small count.",
+        ],
+    )
+
+
+def _cost_table(results: Results) -> Table | None:
+    costs = {results.model: (results.timing.train_s, results.traffic)} | {
+        label: (one.train_s, one.traffic)
+        for label, one in results.comparisons.items()
+        if one.kind == "model" and one.train_s is not None and one.traffic
+    }
+    rows: list[Row] = [
+        [label, number(seconds, form=".2f"), count(sent.round_trips), size(sent.bytes_up), size(sent.bytes_down)]
+        for label, (seconds, sent) in costs.items()
+    ]
+    header = ["Model", "Seconds", "Exchanges", "From hospitals", "To hospitals"]
+    return Table("cost", "The cost of training", header, rows) if len(rows) > 1 else None
+
+
+def comparison_section(results: Results) -> Section:
+    if not results.comparisons:
+        return Section("Comparisons")
+    part, patients, judged = results.judged_on, judged_patients(results), outcomes(results)
+    every = {results.model: results.metrics[part]} | {
+        name: one.metrics[part] for name, one in results.comparisons.items()
+    }
+    panels = [curves.roc_panel(f"ROC curve, outcome {name}", curves.by_predictor(every, name)) for name in judged]
+    shown, note = HEADLINE, ""
+    if len(judged) == 1:
+        shown, note = (*HEADLINE, "specificity"), "Each predictor is at its own threshold. A score may have none."
+        panels.append(curves.precision_recall_panel("Precision and recall", curves.by_predictor(every, judged[0])))
+    return Section(
+        "Comparisons",
+        [
+            measures.predictors_table("comparisons", f"Every predictor, on the same {patients}", every, shown, note),
+            line_plot("comparisons", f"Every predictor, on the same {patients}.", panels),
+            measures.delong_table("delong", results.model, results.comparisons, part),
+            measures.matched_table(results),
+            _cost_table(results),
+        ],
+    )
+
+
+def _slices_table(results: Results, name: str, heading: str, slices: Mapping[str, Performance]) -> Table:
+    classes = results.study.classes
+    shown = ("auc", "observed_expected", "calibration_slope", "brier") if len(classes) == 2 else ("auc", "brier")
+    first = len(classes) - len(outcomes(results))
+    rows: list[Row] = [
+        [label, count(one.n), *measures.class_counts(one, classes)[first:], *(measure(one, key) for key in shown)]
+        for label, one in slices.items()
+    ]
+    header = [heading, "Patients", *(f"Outcome {name}" for name in classes[first:]), *(NAMES[key] for key in shown)]
+    return Table(name, f"By {heading.lower()}, {judged_patients(results)}", header, rows)
+
+
+def _forests(
+    results: Results, name: str, slices: Mapping[str, Performance], pooled: ByHospital | None = None
+) -> Iterator[Plot | None]:
+    for outcome in outcomes(results):
+        forests = []
+        for key, reference in (("auc", 0.5), ("observed_expected", 1.0)):
+            estimates = {
+                label: Estimate(getattr(one, key), interval)
+                for label, performance in slices.items()
+                if (one := performance.by_class.get(outcome)) and (interval := getattr(one, f"{key}_interval"))
+            }
+            if pooled and (summary := getattr(pooled, key).get(outcome)):
+                estimates[_SUMMARY] = Estimate(summary.estimate, summary.interval, pooled=True)
+            title = "Discrimination" if key == "auc" else "Calibration"
+            forests.append(Forest(title, NAMES[key], estimates, reference, ratio=key != "auc"))
+        caption = (
+            f"Outcome “{outcome}”, with 95% intervals. Above 1, more events occurred than the model predicted. "
+            "Rows that are hidden or not estimable are left out."
+        )
+        yield forest_plot(f"{name}-{results.study.classes.index(outcome)}", caption, forests)
+
+
+def hospital_section(results: Results) -> Section:
+    if not (each := results.by_hospital):
+        return Section("Hospitals")
+    rows: list[Row] = [
+        [
+            NAMES[key],
+            outcome,
+            number(one.estimate, one.interval),
+            number(one.tau2),
+            number(one.i2),
+            count(one.hospitals),
+        ]
+        for key in ("auc", "observed_expected")
+        for outcome, one in getattr(each, key).items()
+    ]
+    header = ["Measure", "Outcome", "Estimate", "τ²", "I²", "Hospitals"]
+    note = (
+        "DerSimonian and Laird, on logit AUC and on log observed / expected. I² is the share of the variation that "
+        "chance does not explain. A hospital whose own row is hidden still counts."
+    )
+    return Section(
+        "Hospitals",
+        [
+            *_forests(results, "hospitals", each.hospitals, each),
+            Table("random-effects", _SUMMARY, header, rows, note, 2) if rows else None,
+            _slices_table(results, "hospitals", "Hospital", each.hospitals),
+        ],
+    )
+
+
+def subgroup_section(results: Results) -> Section:
+    if not results.subgroups:
+        return Section("Subgroups")
+    table = _slices_table(results, "subgroups", "Subgroup", results.subgroups)
+    return Section("Subgroups", [*_forests(results, "subgroups", results.subgroups), table])
+
+
+def cross_validation_section(results: Results) -> Section:
+    if not (found := results.cross_validation):
+        return Section("Cross-validation")
+    keys = list(FoldResult.model_fields) if len(results.study.classes) == 2 else ["auc", "brier"]
+    # A fold publishes no counts. Its Brier score is absent only where the whole fold is withheld, or empty.
+    rows: list[Row] = [
+        [
+            name,
+            *(number(getattr(fold, key), hidden=fold.brier is None and results.settings.min_cell > 1) for key in keys),
+        ]
+        for name, fold in found.folds.items()
+    ]
+    rows.append(["Mean ± SD", *(mean_and_sd(getattr(found.mean, key), getattr(found.sd, key)) for key in keys)])
+    header = ["Hospital left out" if results.settings.folds == "hospitals" else "Fold", *(NAMES[key] for key in keys)]
+    note = "Every learned step is repeated inside each fold. Test patients take no part."
+    return Section("Cross-validation", [Table("cross-validation", "Each held-out fold", header, rows, note)])
