@@ -37,7 +37,7 @@ class Score(Section):
         for item in self.items:
             if item.when is not None:
                 item.when.check(features)
-            elif item.per not in features or features[item.per].kind == "category":
+            elif item.per not in features or features[str(item.per)].kind == "category":
                 raise ValueError(f"{item.per!r} is not a number of this study.{close_name(str(item.per), features)}")
 
     def points(self, features: Sequence[Feature], values: Floats) -> Floats:

@@ -12,7 +12,7 @@ from common.yamlfile import close_name
 FLAG = ("no", "yes")
 
 _MISSING = -1
-_FLAG_SPELLINGS = {"0": 0, "no": 0, "n": 0, "false": 0, "f": 0, "1": 1, "yes": 1, "y": 1, "true": 1, "t": 1}
+_FLAG_SPELLINGS = {"0": 0, "no": 0, "n": 0, "false": 0, "1": 1, "yes": 1, "y": 1, "true": 1}
 
 
 class _Spellings:
@@ -45,13 +45,7 @@ def read_codes(
     known = [_Spellings({level: index for index, level in enumerate(levels)})]
     sides = [_FLAG_SPELLINGS.get(plain(level)) for level in levels]
     if sides in ([0, 1], [1, 0]):
-        # A lone F is also a sex, so it is false only in a column that has T.
-        letters = (
-            {"t", "f"} if "t" not in map(plain, cells.array.unique().cast("string").drop_null().to_pylist()) else set()
-        )
-        known.append(
-            _Spellings({text: sides.index(side) for text, side in _FLAG_SPELLINGS.items() if text not in letters})
-        )
+        known.append(_Spellings({text: sides.index(side) for text, side in _FLAG_SPELLINGS.items()}))
 
     own: dict[str, float] = dict.fromkeys(missing, _MISSING)
     for text, level in (values or {}).items():
@@ -65,9 +59,8 @@ def read_codes(
 
     def read(text: str) -> float:
         if (index := _look_up(text, known)) is None:
-            raise Unreadable(
-                f"is none of {listing(levels, len(levels))}. Say what it means under `values`, or list it under `missing`."
-            )
+            fix = "Say what it means under `values`, or list it under `missing`."
+            raise Unreadable(f"is none of {listing(levels, len(levels))}. {fix}")
         return math.nan if index == _MISSING else index
 
     return cells.convert(read, findings)

@@ -45,12 +45,11 @@ class Spelling:
     def fix(self) -> str:
         return f"Give its name as `columns: {{{self.name}: NAME}}`, or say `{self.name}: {{absent: true}}` there."
 
-    def per_stay(self, export: Export) -> Floats:
+    def per_stay(self, export: Export, findings: Findings) -> Floats:
         """Its value for each stay, from a patient table."""
         if self.column.absent:
             return np.full(export.count, np.nan)
         link, cells = export.find(self.names, self.fix)
-        findings = export.findings
         if self.variable.type != "number":
             codes = read_codes(cells, self.variable.levels or FLAG, findings, self.missing, self.column.values)
             return link.per_stay(cells, codes, findings)

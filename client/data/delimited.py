@@ -4,7 +4,7 @@ import csv
 import io
 import lzma
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -34,7 +34,7 @@ from common.errors import DataError
 SEPARATORS = ",;\t|"
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 HEAD_CHARACTERS = 1 << 20
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class _Layout:
     header: list[str]  # as wide as the rows of data
     lines_before: int  # above the first row of data
     decimal: Mark | None
+    has_rows: bool
 
 
 def read_delimited(path: Path, label: str, source: Source, wanted: Collection[str], findings: Findings) -> Table:
@@ -80,7 +81,8 @@ def _find_layout(path: Path, label: str, source: Source, wanted: Collection[str]
     if "\0" in text[:1000]:
         raise _wrong_encoding(label, source)
     lines = list(islice(io.StringIO(text.removeprefix("\ufeff")), 2 * HEADER_WITHIN))
-    if len(text) == HEAD_CHARACTERS and len(lines) > 1:
+    whole = len(text) < HEAD_CHARACTERS and len(lines) < 2 * HEADER_WITHIN
+    if not whole and len(lines) > 1:
         lines.pop()
     splits = {separator: list(_split(lines, separator)) for separator in source.separator or SEPARATORS}
     wanted = {fold(name) for name in source.header} if source.header else wanted
@@ -108,9 +110,8 @@ def _find_layout(path: Path, label: str, source: Source, wanted: Collection[str]
             header = (header + [""] * width)[:width]
     cells = {cell for _, cells in data for cell in cells}
     commas = decimal_mark(cell for cell in cells if "," in cell)
-    return _Layout(
-        separator, header, lines_before, decimal_mark(cells) or (None if commas or separator == ";" else "point")
-    )
+    decimal = decimal_mark(cells) or (None if commas or separator == ";" else "point")
+    return _Layout(separator, header, lines_before, decimal, has_rows=bool(data) or not whole)
 
 
 def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -125,22 +126,20 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
 def _read(
     path: Path, label: str, source: Source, layout: _Layout, wanted: Collection[str], findings: Findings
 ) -> Table:
-    names = [str(at) for at in range(len(layout.header))]
     chunks: dict[int, list[pa.Array]] = {at: [] for at, name in enumerate(layout.header) if fold(name) in wanted}
     uneven: dict[int, bool] = {}  # rows with another number of cells: whether each holds anything
+    # Reading at once holds the unwanted columns in memory too, so it is for tables that are mostly wanted.
+    batches = _at_once(path, source, layout) if 2 * len(chunks) >= len(layout.header) else None
 
-    def skip(row: Any) -> str:
-        uneven[row.number] = bool(row.text.strip(' \t"\x1a' + layout.separator))
-        return "skip"
-
-    parsed, blanks, swallowing = 0, [np.arange(0)], []
-    with _opened(path) as stream:
-        for batch in _batches(stream, source, layout, names, skip):
-            blanks.append(parsed + blank_rows(batch.columns))
-            swallowing += [parsed + row for column in batch.columns for row in _swallowing(column, layout)]
-            parsed += batch.num_rows
-            for at, column in chunks.items():
-                column.append(batch.column(at))
+    parsed, swallowing = 0, []
+    blanks: list[Indices] = [np.arange(0)]
+    for batch in batches or _block_by_block(path, source, layout, uneven):
+        arrays = batch.columns
+        blanks.append(parsed + blank_rows(arrays))
+        swallowing += [parsed + row for array in arrays for row in _swallowing(array, layout)]
+        parsed += batch.num_rows
+        for at, column in chunks.items():
+            column.append(arrays[at])
 
     first = layout.lines_before + 1
     rows = np.delete(np.arange(first, first + parsed + len(uneven)), [number - first for number in uneven])
@@ -151,7 +150,7 @@ def _read(
         filled, faulty = filled[~np.isin(rows[filled], footer)], [number for number in faulty if number not in footer]
     if faulty:
         findings.problems.append(
-            f"{label}, {row_list(faulty)}: not the {len(names)} cells that the header has. Put a cell that holds "
+            f"{label}, {row_list(faulty)}: not the header's {len(layout.header)} cells. Put a cell that holds "
             f"{layout.separator!r} in quotation marks. If these rows close the table, count them in `footer_rows`."
         )
     if swallowing:
@@ -161,31 +160,50 @@ def _read(
     for at in list(chunks):
         column = pa.chunked_array(chunks.pop(at), pa.string())
         try:
-            column.validate(full=True)
+            column.validate(full=not batches)
         except pa.ArrowInvalid:
             raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", source) from None
         columns[at] = column if len(filled) == parsed else column.take(filled)
     return Table(label, source, layout.header, columns, rows[filled], layout.decimal)
 
 
-def _batches(stream: Any, source: Source, layout: _Layout, names: list[str], skip: Any) -> Iterator[pa.RecordBatch]:
-    # Arrow numbers the rows that it skips only when it reads on one thread.
-    yield from pyarrow.csv.open_csv(
-        stream,
-        pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=BLOCK_BYTES,
-            skip_rows=layout.lines_before,
-            column_names=names,
-            encoding=source.encoding or "utf-8",
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
-        ),
+def _at_once(path: Path, source: Source, layout: _Layout) -> list[pa.RecordBatch] | None:
+    """The whole table, read on every core; None if it has an uneven row or an invalid byte anywhere."""
+    try:
+        with _opened(path) as stream:
+            return list(pyarrow.csv.read_csv(stream, *_options(source, layout, None)).to_batches())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _block_by_block(path: Path, source: Source, layout: _Layout, uneven: dict[int, bool]) -> Iterator[pa.RecordBatch]:
+    """On one thread, where Arrow can give the number of each uneven row that it skips."""
+
+    def skip(row: Any) -> str:
+        uneven[row.number] = bool(row.text.strip(' \t"\x1a' + layout.separator))
+        return "skip"
+
+    if layout.has_rows:
+        with _opened(path) as stream:
+            yield from pyarrow.csv.open_csv(stream, *_options(source, layout, skip))
+
+
+def _options(source: Source, layout: _Layout, skip: Callable[[Any], str] | None) -> tuple[Any, Any, Any]:
+    names = [str(at) for at in range(len(layout.header))]
+    reading = pyarrow.csv.ReadOptions(
+        use_threads=skip is None,
+        block_size=BLOCK_BYTES,
+        skip_rows=layout.lines_before,
+        column_names=names,
+        encoding=source.encoding or "utf-8",
     )
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
+    )
+    as_text = pyarrow.csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=not skip
+    )
+    return reading, parsing, as_text
 
 
 def _swallowing(column: pa.Array, layout: _Layout) -> list[int]:

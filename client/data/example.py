@@ -1,5 +1,6 @@
 """A study's example mapping. It comes from another party, so it never chooses what a hospital reads."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +49,8 @@ def example_mappings(study: Study, data: Path) -> tuple[Path, dict[str | None, D
     if not sites and "file" not in shared:
         raise ConsiliumError(f"{data} is a folder, but the study {study.name} has no `example` of one. Give the file.")
 
-    layouts: dict[str | None, dict[str, Any]] = {**sites} if sites else {None: shared}
-    mappings = {site: _validated(study, layout) for site, layout in layouts.items()}
+    layouts: Iterable[tuple[str | None, dict[str, Any]]] = sites.items() if sites else [(None, shared)]
+    mappings = {site: _validated(study, layout) for site, layout in layouts}
     for table in (table for mapping in mappings.values() for table in mapping.tables):
         file = Path(table.file or "..")
         if file.anchor or ".." in file.parts or str(file).startswith("~") or "\0" in str(file):

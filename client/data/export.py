@@ -39,7 +39,8 @@ class Export:
         self.count = self.own.count
         self.unmatched: Mask = np.zeros(self.count, bool)
         self.links: list[Link] = [self.own]
-        for table, source in zip(tables[1:], (*mapping.joins, *mapping.measurements), strict=True):
+        joined: list[Join | Measurements] = [*mapping.joins, *mapping.measurements]
+        for table, source in zip(tables[1:], joined, strict=True):
             self.links.append(Link(table, np.arange(0), np.arange(0), self.count))
             with findings.gathering():
                 self.links[-1] = self._join(table, source)

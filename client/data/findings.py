@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import SupportsInt
 
 from common.errors import DataError
 
@@ -17,9 +18,15 @@ class Findings:
     recorded: Counter[str] = field(default_factory=Counter)  # numbers read, by variable
     out_of_range: Counter[str] = field(default_factory=Counter)
 
-    def note(self, what: str, count: int) -> None:
+    def note(self, what: str, count: SupportsInt) -> None:
         if count:
             self.notes[what] += int(count)
+
+    def add(self, other: "Findings") -> None:
+        self.problems += other.problems
+        self.notes.update(other.notes)
+        self.recorded.update(other.recorded)
+        self.out_of_range.update(other.out_of_range)
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

@@ -1,6 +1,8 @@
 """From a study and a site's mapping to its patients."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from common.study import Study
 from common.variables import Variable
 from common.yamlfile import close_name
 
+MAX_THREADS = 8
 PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
 
 
@@ -75,11 +78,9 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     )
     export.unmatched_problems()
 
-    columns: dict[str, Floats] = {}
-    for spelling in spellings:
-        if spelling.variable.type != "series":
-            with findings.gathering():
-                columns[spelling.name] = spelling.per_stay(export)
+    values = np.empty((export.count, len(study.features)), order="F")
+    homes = {feature.name: values[:, index] for index, feature in enumerate(study.features)}
+    columns = _patient_columns(export, [each for each in spellings if each.variable.type != "series"], homes)
     sites, parts = _sites(export, request.site_column), _parts(export, request.split_column)
     repeated = repeated_rows(export, sites, [*columns.values(), *([] if parts is None else [parts])])
     if study.time_series and (series := [spelling for spelling in spellings if spelling.variable.type == "series"]):
@@ -91,28 +92,47 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
         if variable.when:
             columns[name] = variable.when.flag(study.all_features, columns)
 
+    excluded: dict[str, int] = {}
     if request.for_prediction:
-        outcome, keep, excluded = np.full(export.count, -1.0), np.ones(export.count, bool), {}
+        outcome, keep = np.full(export.count, -1.0), np.ones(export.count, bool)
     else:
         outcome = _outcome(study, columns)
         keep, excluded = select(study, export, columns, outcome, repeated, sites)
         if parts is not None:
             check_parts(export, parts, keep)
 
-    values = np.empty((np.count_nonzero(keep), len(study.features)), order="F")
-    for index, feature in enumerate(study.features):
-        values[:, index] = columns.pop(feature.name)[slice(None) if len(values) == export.count else keep]
+    for name, home in homes.items():
+        if columns[name] is not home:
+            home[:] = columns[name]
     people = (export.person or Ids.counting(request.first_row, export.count)).take(keep)
     return Patients(
         ids=people.texts(),
         keys=people.keys(),
-        values=values,
+        values=values if keep.all() else values.T.compress(keep, axis=1).T,
         outcome=outcome[keep].astype(np.int16),
         sites=None if sites is None else sites.take(keep).texts(),
         part=None if parts is None else np.nan_to_num(parts[keep]).astype(np.int8),
         rows_read=export.count,
         excluded=excluded,
     )
+
+
+def _patient_columns(export: Export, spellings: Sequence[Spelling], homes: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Each variable on a thread, written straight into its home among the features if it has one."""
+
+    def read(spelling: Spelling) -> tuple[Floats, Findings]:
+        column, findings = homes[spelling.name] if spelling.name in homes else np.empty(export.count), Findings()
+        with findings.gathering():
+            column[:] = spelling.per_stay(export, findings)
+        if findings.problems:
+            column[:] = np.nan
+        return column, findings
+
+    with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as threads:
+        results = list(threads.map(read, spellings))
+    for _, findings in results:
+        export.findings.add(findings)
+    return {spelling.name: column for spelling, (column, _) in zip(spellings, results, strict=True)}
 
 
 def _needed(study: Study, for_prediction: bool) -> dict[str, Variable]:

@@ -2,12 +2,14 @@
 
 import datetime
 import os
+import zipfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from client.data.delimited import read_delimited
 from client.data.findings import Findings
@@ -27,7 +29,9 @@ def read_table(source: Source, base: Path, names: Collection[str], findings: Fin
         return _read_query(source, base, wanted)
     path = _existing(base / Path(source.file).expanduser())
     if path.suffix.lower() in WORKBOOKS:
-        return _read_workbook(path, source, wanted)
+        table = _read_workbook(path, source, wanted)
+        findings.note(f"{source.file}: cells with a formula's error, such as #N/A, read as blank", _error_cells(path))
+        return table
     if path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path, source, wanted)
     return read_delimited(path, source.file, source, wanted, findings)
@@ -86,6 +90,14 @@ def _read_workbook(path: Path, source: Source, wanted: Collection[str]) -> Table
     return Table(label, source, header, columns, np.array(filled, np.intp) + 1, "point")
 
 
+def _error_cells(path: Path) -> int:
+    """Calamine gives these as blank cells, so they are counted in the workbook's own XML."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return 0
+    with zipfile.ZipFile(path) as archive:
+        return sum(archive.read(name).count(b' t="e"') for name in archive.namelist() if "worksheets/" in name)
+
+
 def _read_parquet(path: Path, source: Source, wanted: Collection[str]) -> Table:
     import pyarrow.parquet
 
@@ -100,8 +112,6 @@ def _read_parquet(path: Path, source: Source, wanted: Collection[str]) -> Table:
 
 
 def _from_arrow(column: pa.ChunkedArray, source: Source) -> pa.ChunkedArray:
-    import pyarrow.compute as pc
-
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         # Through text, a 32-bit 2.13 becomes 2.13 and not 2.1300001, which would cross a cut-off.
         exact = column if column.type == pa.float64() else column.cast(pa.string()).cast(pa.float64())

@@ -151,7 +151,7 @@ class Cells:
                 faults.setdefault(str(fault), []).append(code)
         for message, faulty in faults.items():
             findings.problems.append(self.describe(np.flatnonzero(np.isin(codes, faulty)), message))
-        return values[codes]
+        return values.take(codes)
 
     def describe(self, index: Indices, fault: str) -> str:
         """A message about these cells, which quotes the first few different ones."""

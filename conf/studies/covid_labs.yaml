@@ -65,7 +65,8 @@ subgroups:
   under 65: age < 65
   65 and over: age >= 65
 
-# Each column has its name in the English workbook, then its name in the Chinese one.
+# Each variable has its name in the English workbook, then its name in the Chinese one.
+# For the Chinese one, a site file adds `admitted: 入院时间`.
 example:
   file: time_series_375_prerpocess_en.xlsx
   id_on_first_row: true

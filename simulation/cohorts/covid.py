@@ -142,7 +142,7 @@ def _blanked(random: np.random.Generator, values: Floats, share: float) -> Float
 def _write_first(hospital: _Hospital, folder: Path) -> None:
     ids = [f"SA{number + 1:04}" for number in range(len(hospital.age))]
     table = {"patient": ids, "admitted": [str(time) for time in hospital.admitted], "age": cells(hospital.age)}
-    table |= {"male": cells(hospital.male * 1.0), "severity": [CLASSES[level] for level in hospital.severity]}
+    table |= {"male": cells(hospital.male), "severity": [CLASSES[level] for level in hospital.severity]}
     table |= {name: cells(flags) for name, flags in hospital.history.items()}
     write_csv(folder / "patients.csv", list(table), zip(*table.values(), strict=True))
     rows = [
@@ -167,7 +167,7 @@ def _write_second(hospital: _Hospital, folder: Path) -> None:
         write_csv(folder / file, list(table), zip(*table.values(), strict=True), separator=";")
 
     table = {"MRN": ids, "Admitted": [time.strftime(style) for time in hospital.admitted], "Age": cells(hospital.age)}
-    table |= {"Sex": ["M" if male else "F" for male in hospital.male], "WHO class": cells(hospital.severity + 1.0)}
+    table |= {"Sex": ["M" if male else "F" for male in hospital.male], "WHO class": cells(hospital.severity + 1)}
     for name, flags in hospital.history.items():
         table[SECOND_HOSPITAL_NAMES[name]] = [{"1": "Y", "0": "N", "": "NA"}[text] for text in cells(flags)]
     save("admissions.csv", table, {})
@@ -181,4 +181,4 @@ def _write_second(hospital: _Hospital, folder: Path) -> None:
         blood.values,
     )
     every = [ids[patient] for patient in vitals.patient]
-    save("vital-signs.csv", {"MRN": every, "Minutes": cells(vitals.minutes * 1.0)}, vitals.values)
+    save("vital-signs.csv", {"MRN": every, "Minutes": cells(vitals.minutes)}, vitals.values)

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
-def cells(values: Floats) -> list[str]:
+def cells(values: NDArray[Any]) -> list[str]:
     """Numbers as text, where NaN is blank."""
     return ["" if value != value else f"{value:g}" for value in values.tolist()]
 
