@@ -74,7 +74,7 @@ class Export:
                 self.unmatched |= alone
             elif join.unmatched == "keep":
                 self.findings.note(f"{link.table.label}: stays kept that have no row here", alone.sum())
-            elif alone.any() and len(link.rows):
+            elif alone.any() and (len(link.rows) or not len(link.table.rows)):  # else the join itself failed
                 self.findings.problems.append(
                     f"{self.table.label}, {row_list(self.rows[alone])}: no row of {link.table.label} has this id. "
                     "Set the join's `unmatched` to `keep` or `exclude`."

@@ -55,7 +55,10 @@ def _read_workbook(path: Path, source: Source, wanted: Collection[str]) -> Table
             names = [name for name in book.sheet_names if source.sheet is None or fold(name) == fold(source.sheet)]
             if not names:
                 raise DataError(f"{source.file} has no sheet {source.sheet!r}, only {', '.join(book.sheet_names)}.")
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
     except (CalamineError, OSError) as error:
         raise DataError(f"Cannot read {source.file} as a workbook: {error}") from None
 
