@@ -1,5 +1,6 @@
 """CSV and its kin, compressed or not, read by Arrow with every cell kept as text."""
 
+import codecs
 import csv
 import io
 import lzma
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from client.data.findings import Findings
@@ -34,7 +36,7 @@ from common.errors import DataError
 SEPARATORS = ",;\t|"
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 HEAD_CHARACTERS = 1 << 20
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def read_delimited(path: Path, label: str, source: Source, wanted: Collection[st
     try:
         layout = _find_layout(path, label, source, wanted)
         return _read(path, label, source, layout, wanted, findings)
-    except UnicodeError:
+    except UnicodeError:  # UTF-16 with no byte-order mark
         raise _wrong_encoding(label, source) from None
     except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise DataError(f"Cannot read {label}: {error}. Is it cut short, or not what its name says?") from None
@@ -159,10 +161,8 @@ def _read(
     columns = {}
     for at in list(chunks):
         column = pa.chunked_array(chunks.pop(at), pa.string())
-        try:
-            column.validate(full=not batches)
-        except pa.ArrowInvalid:
-            raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", source) from None
+        if not batches and pc.any(pc.match_substring(column, "\ufffd")).as_py():
+            raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", source)
         columns[at] = column if len(filled) == parsed else column.take(filled)
     return Table(label, source, layout.header, columns, rows[filled], layout.decimal)
 
@@ -171,13 +171,17 @@ def _at_once(path: Path, source: Source, layout: _Layout) -> list[pa.RecordBatch
     """The whole table, read on every core; None if it has an uneven row or an invalid byte anywhere."""
     try:
         with _opened(path) as stream:
-            return list(pyarrow.csv.read_csv(stream, *_options(source, layout, None)).to_batches())
-    except pa.ArrowInvalid:
+            return list(pyarrow.csv.read_csv(stream, *_options(layout, source.encoding, None)).to_batches())
+    except (pa.ArrowInvalid, UnicodeError):
         return None
 
 
 def _block_by_block(path: Path, source: Source, layout: _Layout, uneven: dict[int, bool]) -> Iterator[pa.RecordBatch]:
-    """On one thread, where Arrow can give the number of each uneven row that it skips."""
+    """On one thread, where Arrow can give the number of each uneven row that it skips. Invalid bytes become U+FFFD."""
+    decoder = codecs.getincrementaldecoder(source.encoding or "utf-8")("replace")
+
+    def as_utf8(block: pa.Buffer) -> bytes:
+        return decoder.decode(block, final=not len(block)).encode()
 
     def skip(row: Any) -> str:
         uneven[row.number] = bool(row.text.strip(' \t"\x1a' + layout.separator))
@@ -185,23 +189,24 @@ def _block_by_block(path: Path, source: Source, layout: _Layout, uneven: dict[in
 
     if layout.has_rows:
         with _opened(path) as stream:
-            yield from pyarrow.csv.open_csv(stream, *_options(source, layout, skip))
+            text = pa.TransformInputStream(pa.input_stream(stream), as_utf8)
+            yield from pyarrow.csv.open_csv(text, *_options(layout, None, skip))
 
 
-def _options(source: Source, layout: _Layout, skip: Callable[[Any], str] | None) -> tuple[Any, Any, Any]:
+def _options(layout: _Layout, encoding: str | None, skip: Callable[[Any], str] | None) -> tuple[Any, Any, Any]:
     names = [str(at) for at in range(len(layout.header))]
     reading = pyarrow.csv.ReadOptions(
         use_threads=skip is None,
         block_size=BLOCK_BYTES,
         skip_rows=layout.lines_before,
         column_names=names,
-        encoding=source.encoding or "utf-8",
+        encoding=encoding or "utf-8",
     )
     parsing = pyarrow.csv.ParseOptions(
         delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
     )
     as_text = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=not skip
+        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
     )
     return reading, parsing, as_text
 

@@ -50,6 +50,8 @@ def test_five_unlike_exports_give_the_patients_of_the_clean_file(tmp_path):
         ("p.csv", "sep=|\rage|ward|y\r71.5|None|0|\r|Süd|1|\r", {}),
         ("p.csv", 'age,ward,y,note\n"71,5",None,0.0,"two\nlines"\n,Süd,1.0,\n', {}),
         ("p.csv", CLEAN + "(2 rows)\n", {"footer_rows": 1}),
+        ("p.csv", CLEAN.encode() + b"\xa9 Klinikum\n", {"footer_rows": 1}),
+        ("p.csv.xz", lzma.compress((CLEAN + " \n").encode("utf-16")), {"encoding": "utf-16"}),
         ("p.csv", CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
         ("p.csv", CLEAN.encode("gb18030"), {"encoding": "gb18030"}),
         ("p.csv", CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
@@ -89,6 +91,14 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(load, name, content, ma
 def test_a_file_that_cannot_be_read_names_the_cause(load, name, content, cause):
     with pytest.raises(DataError, match=cause):
         load(VARIABLES, {name: content})
+
+
+@pytest.mark.parametrize("others", [0, 9])
+def test_rows_keep_their_numbers_across_blocks_of_a_large_file(load, others):
+    more = ",é" * others
+    text = f"age,ward,y{more}\n" + f"71.5,Süd,0{more}\n" * 120_000 + f"\nold,Süd,0{more}\n"
+    with pytest.raises(DataError, match=r"^p\.csv, column 'age', row 120003: 'old'"):
+        load(VARIABLES, text)
 
 
 def test_a_misspelt_file_gets_the_close_name(load):
