@@ -2,7 +2,12 @@ PYTHON ?= python3
 NETWORK ?= network
 BIN := .venv/bin
 READY := .venv/.ready
+OUTPUTS ?= outputs
+OWNER ?= $(shell id -u):$(shell id -g)
 COMPOSE ?= docker compose
+absolute = $(if $(filter /%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
+IN_DOCKER = NETWORK="$(call absolute,$(NETWORK))" OUTPUTS="$(call absolute,$(OUTPUTS))" OWNER=$(OWNER) ARGS="$(ARGS)" \
+	$(COMPOSE) -f docker/compose.yaml
 INPUTS = $(if $(STUDY),"study=$(STUDY)") $(if $(DATA),"data=$(DATA)") $(if $(OUT),"out=$(OUT)") $(ARGS)
 
 .PHONY: demo test lint setup network up down reproduce-pte reproduce-experts bench
@@ -30,6 +35,17 @@ $(READY): pyproject.toml constraints.txt
 
 network: $(READY)
 	$(BIN)/python -m simulation.network "$(NETWORK)" $(ARGS)
+
+# Needs no Python on the host. The folders are made first, or Docker would make them as root.
+up:
+	mkdir -p "$(NETWORK)" "$(OUTPUTS)"
+	$(IN_DOCKER) build coordinator
+	test -d "$(NETWORK)/coordinator" || docker run --rm --network none --user $(OWNER) \
+		--volume "$(call absolute,$(NETWORK)):/work/network" consilium python -m simulation.network
+	$(IN_DOCKER) up --exit-code-from coordinator
+
+down:
+	$(IN_DOCKER) down
 
 reproduce-pte: $(READY)
 	$(BIN)/python -m simulation.papers pte $(INPUTS)

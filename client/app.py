@@ -9,15 +9,13 @@ from client.audit import ANSWERED, AuditLog
 from client.session import Session, SessionState, admit
 from client.site import Site
 from common.certificates import to_text
-from common.command import log
+from common.command import explain_failure, log
 from common.errors import ConsiliumError, DataError
 from common.policy import EXPLANATIONS, Reason, Refusal
 from common.questions.kinds import DECLARED, Question, Sum
 from common.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers
 from common.values import Value
-from common.wire import MAX_MESSAGE, Payload, ProtocolMismatch
-
-_ENVELOPE_ROOM = 4096
+from common.wire import MAX_PAYLOAD, Payload, ProtocolMismatch
 
 
 class HospitalApp(ClientApp):
@@ -43,14 +41,13 @@ class HospitalApp(ClientApp):
             else:
                 payload = Payload.of({"stated": self._step(question)})
         except Exception as error:
-            reason = self._reason_for(error)
-            facts["outcome"] = f"refused: {reason}"
-            payload = Payload.of({"refusal": reason.value})
+            reason = reason_for(error, self._site.name)
+            facts["outcome"], payload = f"refused: {reason}", refusal(reason)
         try:
             self._audit.append(facts, *payload)
         except OSError as error:
             log.error("%s sends nothing, since its audit log cannot be written: %s", self._site.name, error)
-            payload = Payload.of({"refusal": Reason.FAULT.value})
+            payload = refusal(Reason.FAULT)
         return Message(payload.content(), reply_to=message)
 
     def _sum(self, envelope: Envelope, question: Question) -> tuple[int, Payload]:
@@ -58,7 +55,7 @@ class HospitalApp(ClientApp):
         peers = session.peers_for(envelope.among, envelope.counter)
         session.cohort.share(envelope.shared)
         layout, lanes = session.mask(answers.answer(session.cohort, question), envelope.counter, peers)
-        if len(lanes) > MAX_MESSAGE - _ENVELOPE_ROOM:
+        if len(lanes) > MAX_PAYLOAD:
             raise Refusal(Reason.TOO_LARGE)
         return len(peers), Payload.of({"layout": layout}, lanes)
 
@@ -91,22 +88,6 @@ class HospitalApp(ClientApp):
             raise Refusal(Reason.NO_SESSION)
         return self._session
 
-    def _reason_for(self, error: Exception) -> Reason:
-        """The details go to the hospital's own log, and no further."""
-        name = self._site.name
-        if isinstance(error, Refusal | OverflowError):
-            reason = error.reason if isinstance(error, Refusal) else Reason.OVERFLOW
-            log.info("%s declined a question: %s", name, EXPLANATIONS[reason].format(site=name))
-            return reason
-        if isinstance(error, ProtocolMismatch):
-            log.error("%s declined the coordinator: %s", name, error)
-            return Reason.MALFORMED
-        if isinstance(error, ConsiliumError):
-            log.error("%s: %s", name, error)
-            return Reason.DATA if isinstance(error, DataError) else Reason.FAULT
-        log.error("%s met an internal error.", name, exc_info=error)
-        return Reason.FAULT
-
     def suspend(self) -> SessionState | None:
         """For a runtime that ends this process after each message."""
         return self._session.state() if self._session else None
@@ -116,10 +97,30 @@ class HospitalApp(ClientApp):
         try:
             cohort = admit(self._site, state.opening, None)
         except Exception as error:
-            self._reason_for(error)
+            reason_for(error, self._site.name)
         else:
             if cohort.fingerprint == state.data:
                 self._session = Session(state.opening, cohort, state)
+
+
+def refusal(reason: Reason) -> Payload:
+    return Payload.of({"refusal": reason.value})
+
+
+def reason_for(error: Exception, name: str) -> Reason:
+    """The details go to the hospital's own log, and no further."""
+    if isinstance(error, Refusal | OverflowError):
+        reason = error.reason if isinstance(error, Refusal) else Reason.OVERFLOW
+        log.info("%s declines: %s", name, EXPLANATIONS[reason].format(site=name))
+        return reason
+    if isinstance(error, ProtocolMismatch):
+        log.error("%s declines the coordinator: %s", name, error)
+        return Reason.MALFORMED
+    if isinstance(error, ConsiliumError | OSError):
+        log.error("%s: %s", name, explain_failure(error))
+        return Reason.DATA if isinstance(error, DataError) else Reason.FAULT
+    log.error("%s met an internal error.", name, exc_info=error)
+    return Reason.FAULT
 
 
 def _read(message: Message) -> tuple[Envelope, Question]:

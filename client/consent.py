@@ -7,6 +7,7 @@ from pathlib import Path
 from client.approval import PROPOSAL_FILE, Approval, Proposal, read_approvals, record
 from client.site import Site
 from common.certificates import check_issued, from_text
+from common.command import printable
 from common.errors import ConsiliumError
 from common.files import read_json
 from common.network import check_hospital_name
@@ -61,7 +62,8 @@ def _reveals(approval: Approval, policy: Policy) -> Iterator[str]:
         if split.column
         else f"{split.validation:.0%} validation, {split.test:.0%} test"
     )
-    yield f"\nThe approval covers this study, this roster, today's data, seeds {approval.seeds[0]} to {approval.seeds[1]},"
+    first, last = approval.seeds
+    yield f"\nThe approval covers this study, this roster, today's data, seeds {first} to {last},"
     yield f"the split ({shares}), cross-validation folds ({approval.folds or 'none'}),"
     yield f"and trees up to depth {approval.max_depth} with up to {approval.max_bin} bins. Anything else is refused."
 
@@ -105,9 +107,12 @@ def approve(
     if not approval.covers(needed):
         lines.append("\nNote: the run that was proposed is outside these seeds or ceilings, and will still be refused.")
     if objection := policy.objection(plan):
-        lines.append(f"\nNote: the run that was proposed will still be refused: {EXPLANATIONS[objection]}")
-    print("\n".join(lines))
-    if not confirmed and not (sys.stdin.isatty() and input("\nApprove? Type yes: ").strip().lower() == "yes"):
-        raise ConsiliumError("Not approved. Answer yes at the prompt, or pass --yes.")
+        explanation = EXPLANATIONS[objection].format(site=site.name)
+        lines.append(f"\nNote: this hospital will still refuse the run that was proposed: {explanation}")
+    print(printable("\n".join(lines)))
+    if not confirmed:
+        print("\nApprove? Type yes: ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() != "yes":
+            raise ConsiliumError("Not approved. Answer yes at the prompt, or pass --yes.")
     record(folder, approval)
     print("\nApproved. The coordinator can start the run again.")

@@ -4,14 +4,13 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
-from pydantic import TypeAdapter, ValidationError
 
 from client.site import SITE_FILE
 from common import certificates
 from common.certificates import AUTHORITY, CERTIFICATE, KEY, to_text
 from common.errors import ConsiliumError
 from common.files import write_atomically
-from common.network import Address, check_hospital_name
+from common.network import check_address, check_hospital_name
 from common.policy import Policy
 
 _SITE_TEMPLATE = """\
@@ -29,10 +28,7 @@ policy:  # `approve` explains each of these
 
 
 def write_site_file(folder: Path, coordinator: str, policy: Policy, study: str, data: str) -> None:
-    try:
-        TypeAdapter(Address).validate_python(coordinator)
-    except ValidationError:
-        raise ConsiliumError(f"The coordinator's address {coordinator!r} is not HOST:PORT.") from None
+    check_address(coordinator, "The coordinator's address")
     consents = {name: "yes" if getattr(policy, name) else "no" for name in ("own_results", "tree_histograms")}
     text = _SITE_TEMPLATE.format(coordinator=coordinator, study=study, data=data, policy=policy, **consents)
     write_atomically(folder / SITE_FILE, text)
@@ -61,6 +57,8 @@ def install(folder: Path, certificate: x509.Certificate, authority: x509.Certifi
 
 def enrol(folder: Path, coordinator: str | None, reply: Path | None) -> None:
     if reply:
+        if not (folder / KEY).exists():
+            raise ConsiliumError(f"There is no {folder / KEY}. Give the --site and --network that made the request.")
         try:
             certificate, authority = x509.load_pem_x509_certificates(reply.read_bytes())
         except ValueError:

@@ -79,15 +79,18 @@ class Session:
         )
 
     def meet(self, offers: dict[str, Offer]) -> None:
-        if self._offers or offers.keys() != self._plan.roster.keys():
+        if self._offers:
+            raise Refusal(Reason.NO_SESSION)  # A key pair serves one agreement, so the coordinator must open anew.
+        if offers.keys() != self._plan.roster.keys():
             raise Refusal(Reason.KEYS)
         self._offers = offers
         try:
             for peer in self._peers:
                 self._masks.stream(peer)
-        except Refusal:
+        except (Refusal, ValueError) as error:
             self._offers = {}
-            raise
+            self._masks = Masks(self._name, self._secret, self._public_key_of, self._masks.counter)
+            raise Refusal(Reason.KEYS) from error
 
     def _public_key_of(self, peer: str) -> bytes:
         offer, certificate = self._offers[peer], from_text(self._plan.roster[peer].certificate)

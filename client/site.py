@@ -12,7 +12,7 @@ from client.data.patients import Patients
 from common.certificates import Identity
 from common.errors import ConsiliumError
 from common.files import check_format
-from common.network import Address
+from common.network import Address, address_in_force
 from common.policy import Policy
 from common.study import Study, load_study
 from common.yamlfile import Section, close_name, read_yaml
@@ -38,7 +38,7 @@ class SiteFile(Section):
             raise ConsiliumError(f"There is no {folder / SITE_FILE}.{hint}")
         file = read_yaml(folder / SITE_FILE, cls)
         check_format(folder / SITE_FILE, file.format, 1)
-        return file
+        return file.model_copy(update={"coordinator": address_in_force("CONSILIUM_COORDINATOR", file.coordinator)})
 
     def own_study(self, folder: Path) -> Study:
         if self.study is None:

@@ -18,14 +18,23 @@ def explain_failure(error: ConsiliumError | OSError) -> str:
     return str(error)
 
 
-@contextmanager
-def command() -> Iterator[None]:
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def printable(text: str) -> str:
+    """Another party's text, without the control characters that could rewrite a terminal."""
+    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
+
+
+def show_log() -> None:
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.INFO)
         log.propagate = False
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    show_log()
     try:
         yield
     except (ConsiliumError, OSError) as error:

@@ -1,5 +1,6 @@
 """Names and addresses in a network of hospitals."""
 
+import os
 import re
 from typing import Annotated
 
@@ -18,6 +19,18 @@ def _host_and_port(address: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_host_and_port)]
+
+
+def check_address(address: str, source: str) -> str:
+    try:
+        return _host_and_port(address)
+    except ValueError as error:
+        raise ConsiliumError(f"{source}: {error}.") from None
+
+
+def address_in_force(variable: str, written: str) -> str:
+    """A container's environment overrides the file, so that one folder serves on the host and in docker compose."""
+    return check_address(os.environ.get(variable) or written, variable)
 
 
 def check_hospital_name(name: str) -> str:

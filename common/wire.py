@@ -15,14 +15,19 @@ from common.values import pack, unpack
 PROTOCOL = 1
 SERVICE, METHOD = "consilium.Grid", "Join"
 MAX_MESSAGE = 256 * 2**20
-PROCESS_HEADER = "consilium-process"
+MAX_PAYLOAD = MAX_MESSAGE - 4096
+"""Leaves room for Flower's framing."""
+PROCESS_HEADER, PROTOCOL_HEADER = "consilium-process", "consilium-protocol"
 
 _RECORD = "consilium"
 
 
 class ProtocolMismatch(ConsiliumError):
-    def __init__(self, theirs: int) -> None:
-        super().__init__(f"it speaks protocol {theirs}, and this side protocol {PROTOCOL}. Install the same release.")
+    def __init__(self, theirs: object) -> None:
+        self.theirs = str(theirs)[:9] if str(theirs).isdecimal() else "unknown"
+        super().__init__(
+            f"it speaks protocol {self.theirs}, and this side protocol {PROTOCOL}. Install the same release on both."
+        )
 
 
 class Payload(NamedTuple):
@@ -48,15 +53,16 @@ class Payload(NamedTuple):
     def value(self) -> Any:
         protocol, value = unpack(self.head)
         if protocol != PROTOCOL:
-            raise ProtocolMismatch(int(protocol))
+            raise ProtocolMismatch(protocol)
         return value
 
     def content(self) -> RecordDict:
         return RecordDict({_RECORD: ConfigRecord({"head": self.head, "lanes": self.lanes})})
 
 
-def addressed(content: RecordDict, node: int) -> Message:
-    return Message(content, dst_node_id=node, message_type=MessageType.QUERY)
+def addressed(content: RecordDict, node: int, exchange: str = "") -> Message:
+    """A reply repeats `exchange`, as Flower's group id."""
+    return Message(content, dst_node_id=node, message_type=MessageType.QUERY, group_id=exchange)
 
 
 def act_as_runtime() -> None:
@@ -73,7 +79,10 @@ def to_bytes(message: Message) -> bytes:
 
 
 def from_bytes(data: bytes) -> Message:
-    return message_from_proto(ProtoMessage.FromString(data))
+    try:
+        return message_from_proto(ProtoMessage.FromString(data))
+    except Exception as error:  # Flower's decoder promises no particular kind.
+        raise ValueError("not a Flower message") from error
 
 
 def channel_options(keepalive_s: float) -> list[tuple[str, Any]]:

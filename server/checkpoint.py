@@ -64,4 +64,6 @@ class Checkpoint:
 
     def remove(self) -> None:
         if self._path:
-            self._path.unlink(missing_ok=True)
+            drafts = self._path.parent.glob(f".{self._path.name}.*")  # of a coordinator that was killed as it wrote
+            for path in (self._path, *drafts):
+                path.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from common import certificates
 from common.certificates import AUTHORITY, CERTIFICATE, COORDINATOR, KEY, name_of, to_text
 from common.errors import ConsiliumError
 from common.files import check_format, write_atomically
-from common.network import COORDINATOR_FOLDER, Address, check_hospital_name
+from common.network import COORDINATOR_FOLDER, Address, check_address, check_hospital_name
 from common.yamlfile import Section, close_name, read_yaml, write_yaml
 
 COORDINATOR_FILE = "coordinator.yaml"
@@ -47,9 +47,9 @@ class Authority:
     def create(self, listen: str) -> None:
         if (self.folder / _AUTHORITY_KEY).exists():
             raise ConsiliumError(f"{self.folder} already holds a network's keys. Choose another folder.")
+        check_address(listen, "--listen")
         self.folder.mkdir(parents=True, exist_ok=True)
         write_yaml(self.folder / COORDINATOR_FILE, {"format": 1, "listen": listen})
-        self.settings()
         key, name = certificates.new_key(self.folder / _AUTHORITY_KEY), certificates.subject("Consilium: authority")
         authority = _certificate(name, name, key.public_key(), _AUTHORITY_DAYS).sign(key, hashes.SHA256())
         write_atomically(self.folder / AUTHORITY, to_text(authority))
@@ -99,6 +99,7 @@ class Authority:
         return certificate
 
     def remove(self, name: str) -> None:
+        self.settings()
         self.require([name])
         (self._enrolled / f"{name}.crt").unlink()
 
@@ -113,6 +114,7 @@ class Authority:
 
     def is_enrolled(self, certificate: x509.Certificate) -> bool:
         try:
-            return (self._enrolled / f"{name_of(certificate)}.crt").read_text() == to_text(certificate)
-        except OSError:
+            current = certificates.read_certificate(self._enrolled / f"{name_of(certificate)}.crt")
+        except (OSError, ConsiliumError):
             return False
+        return current == certificate and certificate.not_valid_after_utc > datetime.now(UTC)

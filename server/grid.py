@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +12,6 @@ import grpc
 from cryptography import x509
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
-from google.protobuf.message import DecodeError
 
 from common import wire
 from common.certificates import Identity, from_text, name_of
@@ -52,7 +52,6 @@ class LockstepGrid(Grid):
 class _Link:
     name: str
     process: str
-    certificate: x509.Certificate
     stream: Any
     closed: asyncio.Event
 
@@ -64,11 +63,16 @@ class GrpcGrid(LockstepGrid):
         self, identity: Identity, listen: str, is_enrolled: Callable[[x509.Certificate], bool], keepalive_s: float
     ) -> None:
         super().__init__()
-        self._is_enrolled = is_enrolled
+        self._is_enrolled, self._keepalive_s = is_enrolled, keepalive_s
+        self._refused: set[tuple[str, str]] = set()
         self._links: dict[int, _Link] = {}
         self._node_ids = itertools.count(2)
         self._loop = asyncio.new_event_loop()
-        self.port: int = self._loop.run_until_complete(self._start(identity, listen, keepalive_s))
+        try:
+            self.port: int = self._loop.run_until_complete(self._start(identity, listen, keepalive_s))
+        except ConsiliumError:
+            self._loop.close()
+            raise
 
     async def _start(self, identity: Identity, listen: str, keepalive_s: float) -> int:
         handlers = {wire.METHOD: grpc.stream_stream_rpc_method_handler(self._join)}
@@ -106,25 +110,40 @@ class GrpcGrid(LockstepGrid):
 
     async def _join(self, _: object, stream: Any) -> None:
         certificate = from_text(stream.auth_context()["x509_pem_cert"][0].decode())
-        name, process = name_of(certificate), dict(stream.invocation_metadata()).get(wire.PROCESS_HEADER, "")
-        if not self._is_enrolled(certificate):
-            log.warning("Refused %r: its certificate is not enrolled.", name)
-            await stream.abort(grpc.StatusCode.PERMISSION_DENIED, "its certificate was removed or replaced.")
-        for node, link in list(self._links.items()):
-            if link.name == name and link.process == process:
-                self._drop(node)  # It noticed a broken link before we did.
-            elif link.name == name:
-                log.warning("Refused a second client as %s.", name)
-                await stream.abort(
-                    grpc.StatusCode.ALREADY_EXISTS,
-                    "another client is connected under this name. If its machine has just crashed, wait a minute.",
-                )
+        name, headers = name_of(certificate), dict(stream.invocation_metadata())
+        process = headers.get(wire.PROCESS_HEADER, "")
+        if objection := self._objection(certificate, headers.get(wire.PROTOCOL_HEADER), process):
+            if (name, process) not in self._refused:
+                self._refused.add((name, process))
+                log.warning("Refused a client as %s: %s", name, objection[1])
+            await stream.abort(*objection)
+        for node in [node for node, link in self._links.items() if link.name == name]:
+            self._drop(node)  # The same process, which noticed a broken link before we did.
         node = next(self._node_ids)
-        self._links[node] = link = _Link(name, process, certificate, stream, asyncio.Event())
+        self._links[node] = link = _Link(name, process, stream, asyncio.Event())
         try:
-            await link.closed.wait()  # gRPC cancels this when the hospital goes away.
+            while not link.closed.is_set() and self._is_enrolled(certificate):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._keepalive_s):
+                        await link.closed.wait()  # gRPC cancels this when the hospital goes away.
         finally:
             self._drop(node)
+
+    def _objection(self, certificate: x509.Certificate, protocol: object, process: str) -> tuple[Any, str] | None:
+        """Worded for both sides' logs. TLS has already checked the authority and the dates."""
+        if not self._is_enrolled(certificate):
+            return grpc.StatusCode.PERMISSION_DENIED, (
+                "its certificate was removed, or replaced by a newer one. Ask the coordinator for the current one."
+            )
+        if protocol != str(wire.PROTOCOL):
+            return grpc.StatusCode.FAILED_PRECONDITION, (
+                f"the hospital speaks protocol {wire.ProtocolMismatch(protocol).theirs}, and the coordinator "
+                f"protocol {wire.PROTOCOL}. Install the same release on both."
+            )
+        name = name_of(certificate)
+        if any(link.name == name and link.process != process for link in self._links.values()):
+            return grpc.StatusCode.ALREADY_EXISTS, "another client is connected under this name."
+        return None
 
     def _drop(self, node: int) -> None:
         if link := self._links.pop(node, None):
@@ -132,9 +151,6 @@ class GrpcGrid(LockstepGrid):
 
     def get_node_ids(self) -> Iterable[int]:
         self._loop.run_until_complete(asyncio.sleep(0.005))
-        for node, link in list(self._links.items()):
-            if not self._is_enrolled(link.certificate):
-                self._drop(node)
         return list(self._links)
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
@@ -153,9 +169,9 @@ class GrpcGrid(LockstepGrid):
                     data = await link.stream.read()
                 if data is not grpc.aio.EOF:
                     reply = wire.from_bytes(data)
-                    if reply.metadata.src_node_id == node:
+                    if (reply.metadata.src_node_id, reply.metadata.group_id) == (node, message.metadata.group_id):
                         return reply
-            except (grpc.aio.BaseError, TimeoutError, asyncio.InvalidStateError, DecodeError, ValueError, TypeError):
+            except (grpc.aio.BaseError, TimeoutError, asyncio.InvalidStateError, ValueError):
                 pass
             self._drop(node)
         return None

@@ -1,4 +1,4 @@
-"""The hospitals of a run: finding them on a Flower grid, keying them, and asking again after any of them restarts."""
+"""The hospitals of a run: keying them, summing their answers, and asking again after any of them restarts."""
 
 import secrets
 import time
@@ -8,25 +8,22 @@ from typing import TypeVar
 
 from flwr.serverapp import Grid
 
-from common.certificates import from_text, signed_by
 from common.command import log
 from common.errors import ConsiliumError
 from common.masking import add_up, size_of
 from common.plan import Member, Plan
 from common.policy import EXPLANATIONS, Policy, Reason
 from common.questions.kinds import Question, Stated, Step
-from common.questions.session import Greeting, Hello, Open, Peers, Reply
+from common.questions.session import Open, Peers, Reply
 from common.values import Array, Value
-from common.wire import MAX_MESSAGE, Payload, ProtocolMismatch, addressed
+from common.wire import MAX_MESSAGE, MAX_PAYLOAD, Payload, ProtocolMismatch, addressed
+from server.attendance import Attendance, HospitalLost
+
+__all__ = ["Declined", "HospitalLost", "Roster", "Traffic", "refusal_error"]
 
 T = TypeVar("T")
 
-_GREETING_S = 60.0
-_NOTICE_AFTER_S = 5.0
-
-
-class HospitalLost(ConsiliumError):
-    """The run can be resumed once the hospital is back."""
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
 
 
 class Declined(ConsiliumError):
@@ -58,7 +55,7 @@ def refusal_error(reasons: Mapping[str, Reason]) -> Declined:
 
 def _envelope(question: Question, **fields: object) -> Payload:
     payload = Payload.of({"kind": type(question).__name__, "question": question, **fields})
-    if payload.size > MAX_MESSAGE - 4096:
+    if payload.size > MAX_PAYLOAD:
         raise ConsiliumError(f"A question exceeds the limit of {MAX_MESSAGE >> 20} MiB. Use a smaller model.")
     return payload
 
@@ -69,9 +66,7 @@ class Roster:
     def __init__(self, grid: Grid, members: Mapping[str, Member], wait_s: float, *, forgetful: bool = False) -> None:
         """`forgetful` says that hospitals keep no shared value from one message to the next, as on a SuperLink."""
         self._grid, self._members, self._wait_s, self._forgetful = grid, members, wait_s, forgetful
-        self._nodes: dict[str, int] = {}
-        self._strangers: set[int] = set()
-        self._policies: dict[str, Policy] = {}
+        self._attendance = Attendance(members, grid.get_node_ids, self._send, wait_s)
         self._shared: dict[str, Callable[[], Value]] = {}
         self._untold: dict[str, set[str]] = {name: set() for name in members}
         self._keyed, self._counter = False, 0
@@ -79,8 +74,8 @@ class Roster:
         self.traffic = Traffic()
 
     def policies(self) -> dict[str, Policy]:
-        self._gather(time.monotonic() + self._wait_s)
-        return {name: self._policies[name] for name in self._members}
+        self._attendance.gather(time.monotonic() + self._wait_s)
+        return {name: self._attendance.policies[name] for name in self._members}
 
     def begin(self, run: str, plan: Plan, data_tags: Mapping[str, bytes]) -> None:
         self._run, self.plan, self.data_tags = run, plan, dict(data_tags)
@@ -112,67 +107,22 @@ class Roster:
             log.warning("The final model was not stored everywhere. %s", error)
 
     def _persist(self, attempt: Callable[[], T]) -> T:
-        deadline = time.monotonic() + self._wait_s
+        deadline, pause = time.monotonic() + self._wait_s, _FIRST_PAUSE_S
         while True:
             try:
                 if not self._keyed:
-                    self._gather(deadline)
+                    self._attendance.gather(deadline)
                     self._agree_keys()
                 return attempt()
             except _Dropped as dropped:
                 if time.monotonic() > deadline:
-                    raise self._lost(dropped.names) from None
+                    raise self._attendance.lost(dropped.names) from None
                 log.warning("Lost %s. The question will be asked again under new keys.", ", ".join(dropped.names))
                 self._keyed = False
                 for name in dropped.names:
-                    del self._nodes[name]
-                time.sleep(0.05)
-
-    def _lost(self, names: Iterable[str]) -> HospitalLost:
-        return HospitalLost(
-            f"No answer from {', '.join(names)} within {self._wait_s:g} s (wait_s). "
-            "Check that each runs `python -m client` and can reach this coordinator."
-        )
-
-    def _gather(self, deadline: float) -> None:
-        notice_at = time.monotonic() + _NOTICE_AFTER_S
-        while True:
-            online = set(self._grid.get_node_ids())
-            self._nodes = {name: node for name, node in self._nodes.items() if node in online}
-            self._greet(online - self._strangers - set(self._nodes.values()))
-            absent = [name for name in self._members if name not in self._nodes]
-            if not absent:
-                return
-            if time.monotonic() > deadline:
-                raise self._lost(absent)
-            if time.monotonic() > notice_at:
-                log.info("Waiting for %s.", ", ".join(absent))
-                notice_at = time.monotonic() + 12 * _NOTICE_AFTER_S
-            time.sleep(0.02)
-
-    def _greet(self, nodes: set[int]) -> None:
-        """A node is whoever proves to hold the key of a roster certificate, whatever the grid calls it."""
-        if not nodes:
-            return
-        hello = Hello(nonce=secrets.token_bytes(16))
-        names = {member.certificate: name for name, member in self._members.items()}
-        for node, payload in self._send(dict.fromkeys(nodes, _envelope(hello)), min(self._wait_s, _GREETING_S)).items():
-            self._strangers.add(node)
-            try:
-                reply = Reply.model_validate(payload.value())
-                if reply.refusal:
-                    log.warning("A client declined to say who it is: %s", EXPLANATIONS[reply.refusal])
-                greeting = Greeting.model_validate(reply.stated)
-            except ProtocolMismatch as error:
-                log.warning("Refused a client: %s", error)
-                continue
-            except (ValueError, TypeError, LookupError):
-                continue
-            name = names.get(greeting.certificate)
-            if name and signed_by(from_text(greeting.certificate), hello.statement(), greeting.signature):
-                self._strangers.discard(node)
-                self._nodes.setdefault(name, node)
-                self._policies[name] = greeting.policy
+                    del self._attendance.nodes[name]
+                time.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_S)
 
     def _agree_keys(self) -> None:
         opened = self._step(Open(run=self._run, epoch=secrets.token_bytes(16), plan=self.plan))
@@ -219,11 +169,12 @@ class Roster:
         return [add_up(layout, [replies[name][1] for name in group]) for group in groups]
 
     def _ask(self, payloads: Mapping[str, Payload]) -> dict[str, tuple[Reply, bytes]]:
-        received = self._send({self._nodes[name]: payload for name, payload in payloads.items()}, self._wait_s)
+        nodes = self._attendance.nodes
+        received = self._send({nodes[name]: payload for name, payload in payloads.items()}, self._wait_s)
         replies, refusals = {}, {}
         for name in payloads:
             try:
-                payload = received[self._nodes[name]]
+                payload = received[nodes[name]]
                 reply = Reply.model_validate(payload.value())
             except (ValueError, TypeError, LookupError, ProtocolMismatch):
                 continue
@@ -239,7 +190,8 @@ class Roster:
 
     def _send(self, payloads: Mapping[int, Payload], timeout: float) -> dict[int, Payload]:
         contents = {payload: payload.content() for payload in set(payloads.values())}
-        messages = [addressed(contents[payload], node) for node, payload in payloads.items()]
+        exchange = str(self.traffic.round_trips)
+        messages = [addressed(contents[payload], node, exchange) for node, payload in payloads.items()]
         received = {}
         for reply in self._grid.send_and_receive(messages, timeout=timeout):
             try:

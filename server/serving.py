@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from flwr.serverapp import Grid
+
 from common.certificates import Identity, check_issued, to_text
 from common.command import log
 from common.errors import ConsiliumError
+from common.network import address_in_force
 from common.plan import MAX_HOSPITALS, Member
 from server import terminal
 from server.app import coordinate
@@ -40,16 +43,21 @@ def job_for(config: ServerConfig) -> Job:
     return Job(study, config.settings(test_hospitals=bool(testers)), roster, config.out, config.wait_s, saved)
 
 
-def serve(config: ServerConfig) -> None:
-    job, authority = job_for(config), Authority(config.network)
-    file, identity = authority.settings(), Identity.read(authority.folder)
+def run_and_report(grid: Grid, job: Job) -> None:
     try:
-        with claimed(job.out), GrpcGrid(identity, file.listen, authority.is_enrolled, file.keepalive_s) as grid:
-            log.info("Listening on %s for %s.", file.listen, ", ".join(job.roster))
-            with terminal.progress_bar() as progress:
-                outcome = coordinate(grid, replace(job, progress=progress))
+        with terminal.progress_bar() as progress:
+            outcome = coordinate(grid, replace(job, progress=progress))
     except (HospitalLost, KeyboardInterrupt):
         if (job.out / CHECKPOINT_FILE).exists():
             log.info("The work so far is saved. To resume, run the same command with out=%s", job.out)
         raise
     terminal.print_results(outcome.results, job.out)
+
+
+def serve(config: ServerConfig) -> None:
+    job, authority = job_for(config), Authority(config.network)
+    file, identity = authority.settings(), Identity.read(authority.folder)
+    listen = address_in_force("CONSILIUM_LISTEN", file.listen)
+    with claimed(job.out), GrpcGrid(identity, listen, authority.is_enrolled, file.keepalive_s) as grid:
+        log.info("Listening on %s for %s.", listen, ", ".join(job.roster))
+        run_and_report(grid, job)

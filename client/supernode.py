@@ -1,0 +1,44 @@
+"""The hospital on a stock SuperNode, which starts a new process for every message."""
+
+from pathlib import Path
+
+from flwr.app import ConfigRecord, Context, Message
+from flwr.clientapp import ClientApp
+
+from client.app import HospitalApp, reason_for, refusal
+from client.session import SessionState
+from client.site import Site
+from common.command import show_log
+from common.errors import ConsiliumError
+from common.values import pack, unpack
+
+_SESSION = "consilium-session"
+
+
+class SuperNodeApp(ClientApp):
+    """Keeps the session in `Context.state`, which a SuperNode holds in memory and never sends."""
+
+    def __call__(self, message: Message, context: Context) -> Message:
+        show_log()
+        try:
+            return _answer(message, context)
+        except Exception as error:  # Flower would send its text to the coordinator.
+            return Message(refusal(reason_for(error, "This hospital")).content(), reply_to=message)
+
+
+def _answer(message: Message, context: Context) -> Message:
+    """The state changes only together with a reply, so a failure neither loses the keys nor frees a used counter."""
+    if "site" not in context.node_config:
+        raise ConsiliumError("""Name the hospital's folder: flower-supernode --node-config 'site="DIR/NAME"'""")
+    hospital = HospitalApp(Site.at(Path(str(context.node_config["site"]))))
+    if _SESSION in context.state and isinstance(saved := context.state[_SESSION]["state"], bytes):
+        hospital.resume(SessionState.model_validate(unpack(saved)))
+    reply = hospital(message, context)
+    if state := hospital.suspend():
+        context.state[_SESSION] = ConfigRecord({"state": pack(state)})
+    else:
+        context.state.pop(_SESSION, None)
+    return reply
+
+
+app = SuperNodeApp()
