@@ -34,7 +34,11 @@ class Timing:
     """The best of several runs, and the most memory that the process held."""
 
     seconds: float
+    cpu_seconds: float
     peak_mb: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.2f} s of CPU), {self.peak_mb:,.0f} MB"
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,8 @@ class Comparison:
     pandas: Timing
 
     def __str__(self) -> str:
-        return (
-            f"{self.name}: {self.ours.seconds:.2f} s and {self.ours.peak_mb:,.0f} MB; pandas.read_csv "
-            f"{self.pandas.seconds:.2f} s and {self.pandas.peak_mb:,.0f} MB; "
-            f"{self.ours.seconds / self.pandas.seconds:.2f} times as long"
-        )
+        ratio = self.ours.seconds / self.pandas.seconds
+        return f"{self.name}: {self.ours}; pandas.read_csv {self.pandas}; {ratio:.2f} times as long"
 
 
 def wide_table(patients: int = 1_000_000, variables: int = 50, runs: int = 3) -> Comparison:
@@ -78,11 +79,11 @@ def _apart(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _timed(function: Callable[..., object], *arguments: Any) -> Timing:
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     function(*arguments)
-    seconds = time.perf_counter() - start
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Timing(seconds, peak / 1e6)
+    return Timing(seconds, cpu_seconds, peak / 1e6)
 
 
 def _write_wide_table(path: Path, patients: int, variables: int) -> Study:

@@ -144,12 +144,15 @@ def _read(
             column.append(arrays[at])
 
     first = layout.lines_before + 1
-    rows = np.delete(np.arange(first, first + parsed + len(uneven)), [number - first for number in uneven])
-    filled: Indices = np.delete(np.arange(parsed), np.concatenate(blanks))
+    rows = np.arange(first, first + parsed + len(uneven))
+    rows = np.delete(rows, [number - first for number in uneven]) if uneven else rows
+    filled = np.ones(parsed, bool)
+    filled[np.concatenate(blanks)] = False
     faulty = [number for number, holds in uneven.items() if holds]
     if source.footer_rows:
-        footer = sorted([*rows[filled[-source.footer_rows :]], *faulty])[-source.footer_rows :]
-        filled, faulty = filled[~np.isin(rows[filled], footer)], [number for number in faulty if number not in footer]
+        footer = sorted([*rows[filled][-source.footer_rows :], *faulty])[-source.footer_rows :]
+        filled &= ~np.isin(rows, footer)
+        faulty = [number for number in faulty if number not in footer]
     if faulty:
         findings.problems.append(
             f"{label}, {row_list(faulty)}: not the header's {len(layout.header)} cells. Put a cell that holds "
@@ -163,7 +166,7 @@ def _read(
         column = pa.chunked_array(chunks.pop(at), pa.string())
         if not batches and pc.any(pc.match_substring(column, "\ufffd")).as_py():
             raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", source)
-        columns[at] = column if len(filled) == parsed else column.take(filled)
+        columns[at] = column if filled.all() else column.filter(filled)
     return Table(label, source, layout.header, columns, rows[filled], layout.decimal)
 
 

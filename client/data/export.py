@@ -105,7 +105,7 @@ class Export:
         if (key := self.stay or self.person) is None:
             self.findings.raise_problems()
             raise DataError(f"{self.table.label} has a row for each draw, so `id` must name the column of ids.")
-        first = np.unique(key.codes, return_index=True)[1]
+        first = np.unique(key.codes, return_index=True)[1]  # codes rise in order of first appearance
         self.rows = self.table.rows[first]
         self.person, self.stay = (ids and ids.take(first) for ids in (self.person, self.stay))
         return Link(self.table, rows, key.codes, len(first))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from client.data.findings import Findings
-from client.data.table import Cells, Floats, Indices, Mask, Table
+from client.data.table import Cells, Floats, Indices, Mask, Table, trimmed
 from common.errors import DataError
 
 
@@ -21,15 +21,24 @@ class Ids:
 
     @classmethod
     def read(cls, cells: Cells, fill_down: bool, findings: Findings, what: str = "id") -> "Ids":
-        text = pc.fill_null_forward(cells.text()) if fill_down else cells.text()
-        if text.null_count:
-            fix = " If it stands only on a patient's first row, set `id_on_first_row: true`." * (
-                what == "id" and not fill_down
+        encoded = pc.dictionary_encode(cells.array).combine_chunks()
+        written = encoded.dictionary.cast(pa.large_string())
+        if (tidy := trimmed(written)).equals(written):
+            distinct, codes = written, encoded.indices
+        else:
+            merged = tidy.dictionary_encode()
+            distinct, codes = merged.dictionary, merged.indices.take(encoded.indices)
+        codes = pc.fill_null_forward(codes) if fill_down else codes
+        if codes.null_count:
+            fix = " If it stands only on a patient's first row, set `id_on_first_row: true`."
+            blank = np.flatnonzero(codes.is_null().to_numpy(zero_copy_only=False))
+            fault = f"where every row needs its {what}.{fix if what == 'id' and not fill_down else ''}"
+            findings.problems.append(cells.describe(blank, fault))
+            distinct, codes = (
+                pa.concat_arrays([distinct, pa.array([""], distinct.type)]),
+                codes.fill_null(len(distinct)),
             )
-            blank = np.flatnonzero(text.is_null().to_numpy(zero_copy_only=False))
-            findings.problems.append(cells.describe(blank, f"where every row needs its {what}.{fix}"))
-        encoded = text.fill_null("").dictionary_encode()
-        return cls(encoded.dictionary, encoded.indices.to_numpy())
+        return cls(distinct, codes.to_numpy())
 
     @classmethod
     def counting(cls, first: int, count: int) -> "Ids":

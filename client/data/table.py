@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().split())
 
 
+@lru_cache(maxsize=1 << 14)
 def fold(name: str) -> str:
     """A column's name as it is matched, where an underscore is a space too."""
     return plain(name.replace("_", " "))
@@ -53,9 +55,16 @@ class Table:
     rows: Indices  # [n] each row's number as a spreadsheet shows it
     decimal: Mark | None  # the decimal mark that the table as a whole points to
 
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for at in self.columns:
+            places.setdefault(fold(self.header[at]), []).append(at)
+        return places
+
     def find(self, names: Sequence[str]) -> "Cells | None":
         """The column with one of these names. An exact spelling wins over a loose one."""
-        loose = [at for at in self.columns if fold(self.header[at]) in map(fold, names)]
+        loose = sorted({at for name in names for at in self._by_name.get(fold(name), ())})
         found = [at for at in loose if self.header[at].strip() in names] or loose
         if len(found) > 1 and not all(self.columns[at].equals(self.columns[found[0]]) for at in found):
             both = " and ".join(f"{self.header[at]!r} (column {at + 1})" for at in found)
@@ -129,9 +138,7 @@ class Cells:
 
     def text(self) -> pa.Array:
         """The cells without the spaces around them."""
-        trimmed = pc.utf8_trim(self.array.cast(pa.large_string()), _SPACE).combine_chunks()
-        blank = pc.equal(trimmed, "")
-        return pc.if_else(blank, None, trimmed) if pc.any(blank).as_py() else trimmed
+        return trimmed(self.array.cast(pa.large_string()).combine_chunks())
 
     def coded(self) -> tuple[list[str], Indices]:
         """The distinct texts, trimmed, and each cell's index among them. A blank cell's text is empty."""
@@ -158,6 +165,12 @@ class Cells:
         texts = pc.unique(self.take(index).text().drop_null())
         quoted = listing([repr(text[:40]) for text in texts[:SHOWN].to_pylist()], len(texts))
         return f"{self.table.label}, column {self.name!r}, {row_list(self.rows[index])}: {quoted or 'blank'} {fault}"
+
+
+def trimmed(texts: pa.Array) -> pa.Array:
+    """Without the spaces around each text, and null where nothing else is left."""
+    texts = pc.utf8_trim(texts, _SPACE)
+    return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
 def listing(first: Sequence[str], count: int) -> str:

@@ -44,6 +44,10 @@ def test_keys_are_fixed_by_the_ids_text_and_a_row_number_is_such_a_text(load):
     assert len(set(by_id.keys)) == 3
 
 
+def test_spaces_around_an_id_do_not_make_another_person(load):
+    assert load(X, "id,x,y\n a,1,0\nb,1,0\na ,2,0\n", ID).ids.tolist() == ["a", "b", "a"]
+
+
 def test_rows_go_as_repeats_only_where_an_id_shows_it(load):
     text = "id,x,y\na,1,0\nb,1,0\na,1.0,0\na,2,0\n"
     assert len(load(X, text)) == 4
