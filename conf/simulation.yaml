@@ -3,6 +3,7 @@ defaults:
   - _self_
   - distribution: auto
   - experiment: null
+  - override hydra/launcher: joblib
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -16,4 +17,4 @@ hydra:
   help:
     header: |
       Run a whole network on this machine: python -m simulation study=FILE data=FILE model=logistic out=DIR
-      Sweep: python -m simulation -m distribution=iid,non_iid,real seed='range(10)'
+      Sweep: python -m simulation -m distribution=iid,non_iid,real seed='range(10)' (docs/sweeps.md)

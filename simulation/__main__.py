@@ -1,10 +1,12 @@
 """python -m simulation"""
 
 import logging
+import sys
 from typing import Any
 
 from common.command import command, log
-from server.command_line import launch, plain
+from server.command_line import is_sweep, launch, plain
+from simulation.sweep.workers import one_thread_each
 
 
 def _run(values: Any) -> None:
@@ -21,7 +23,13 @@ def _run(values: Any) -> None:
 def main() -> None:
     with command():
         log.setLevel(logging.WARNING)
-        launch("simulation", _run)
+        if is_sweep(sys.argv) and not {"-h", "--help"} & set(sys.argv):
+            one_thread_each()
+            from simulation.sweep.command import sweep
+
+            sweep()
+        else:
+            launch("simulation", _run)
 
 
 if __name__ == "__main__":

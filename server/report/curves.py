@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from common.values import Array
 from server.intervals import wilson
 from server.report.canvas import COLOURS
 from server.report.lines import Line, Panel
@@ -13,6 +14,9 @@ from server.results import ClassPerformance, Curve, Loss, Performance
 
 DIAGONAL = Line("", (0, 1), (0, 1), "reference")
 ROC_AXES = ("1 \N{MINUS SIGN} specificity", "Sensitivity")
+PRECISION_RECALL_AXES = ("Recall (sensitivity)", "Precision")
+_EVENTS_IN_A_GROUP = 10
+_GRID = np.linspace(0, 1, 201)
 
 
 class Series(NamedTuple):
@@ -64,13 +68,35 @@ def precision_recall_panel(title: str, series: Mapping[str, Series]) -> Panel:
         recall, precision = curve.precision_recall()
         x, y = np.append(0, recall), np.append(precision[0], precision)
         lines.append(Line(label, x, y, style, f"AUPRC {one.auprc:.3f}", "steps"))
-    return Panel(title, "Recall (sensitivity)", "Precision", thinned(lines))
+    return Panel(title, *PRECISION_RECALL_AXES, thinned(lines))
+
+
+def mean_roc(label: str, runs: Sequence[Sequence[Curve]], style: int, value: str) -> Line:
+    """The mean sensitivity at each specificity, and one SD about it. A run's several curves are averaged first."""
+    heights = [np.mean([np.interp(_GRID, *curve.roc()) for curve in run], axis=0) for run in runs]
+    return _mean_line(label, np.append(0, _GRID), np.pad(heights, ((0, 0), (1, 0))), style, value)
+
+
+def mean_precision_recall(label: str, runs: Sequence[Curve], style: int, value: str) -> Line:
+    points = (curve.precision_recall() for curve in runs)
+    heights = [precision[np.searchsorted(recall, _GRID.clip(1e-9))] for recall, precision in points]
+    return _mean_line(label, _GRID, np.array(heights), style, value)
+
+
+def _mean_line(label: str, x: Array, heights: Array, style: int, value: str) -> Line:
+    mean = heights.mean(axis=0)
+    if len(heights) == 1:
+        return Line(label, x, mean, style, value)
+    sd = heights.std(axis=0, ddof=1)
+    return Line(label, x, mean, style, value, bounds=((mean - sd).clip(0), (mean + sd).clip(max=1)))
 
 
 def calibration_panel(title: str, series: Mapping[str, Series]) -> Panel:
     lines, top = [], 0.0
     for style, label, one, curve in _curves(series):
-        predicted, events, patients = curve.calibration()
+        # Bands end where their counts may be published, so groups of few events would zigzag for that reason alone.
+        groups = min(sum(curve.events), sum(curve.others)) // _EVENTS_IN_A_GROUP
+        predicted, events, patients = curve.calibration(min(max(groups, 3), 10))
         low, high = np.transpose([wilson(*group) for group in zip(events, patients, strict=True)])
         ratio = "" if one.observed_expected is None else f"O/E {one.observed_expected:.2f}"
         lines.append(Line(label, predicted, events / patients, style, ratio, "points", (low, high)))

@@ -70,7 +70,8 @@ def _draw_panel(canvas: Canvas, panel: Panel, left: float, top: float, width: fl
             axes.plot(*line.mark, marker=marker, color=colour, markeredgecolor="white", markersize=7, zorder=5)
         if line.label:
             handles.append(drawn)
-            labels.append(f"{fit(line.label, width - 0.8 - text_width(line.value))}  {line.value}".rstrip())
+            value = f": {line.value}" if line.value else ""
+            labels.append(fit(line.label, width - 0.72 - text_width(value)) + value)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=panel.x_range, ylim=panel.y_range)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=panel.whole_x))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))

@@ -75,9 +75,9 @@ def _training(results: Results, candidate: Candidate) -> Iterator[str]:
             f"{several(model.trees, 'round')} of boosted trees (depth {model.max_depth}, learning rate {model.eta:g}) "
             "were fitted to sums with added noise."
         )
-    if isinstance(model, NetworkSettings | BoostSettings) and model.early_stopping:
-        if results.metrics["validation"].n != 0:
-            yield f"Training was to stop after {several(model.early_stopping, 'round')} without a lower validation loss."
+    patience = model.early_stopping if isinstance(model, NetworkSettings | BoostSettings) else 0
+    if patience and results.metrics["validation"].n != 0:
+        yield f"Training was to stop after {several(patience, 'round')} without a lower validation loss."
     taken = several(results.rounds, "Newton step" if isinstance(model, GlmSettings) else "round")
     yield f"The final model has {several(results.predictors, 'predictor')}, and took {taken}."
 

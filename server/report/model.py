@@ -10,16 +10,13 @@ from server.report.tables import Row, Table, count, number, p_value
 from server.results import Explanation, Results
 
 _TERMS_DRAWN, _FEATURES_DRAWN = 40, 20
-_INTERCEPT = "intercept"
 
 
 def _odds_ratios(results: Results) -> list[Block | None]:
     if not results.coefficients:
         return []
     units = results.study.units
-    terms = {
-        f"{term} (per {units[term]})" if term in units else term: one for term, one in results.coefficients.items()
-    }
+    terms = {f"{term} ({units[term]})" if term in units else term: one for term, one in results.coefficients.items()}
     rows: list[Row] = [
         [
             term,
@@ -30,7 +27,7 @@ def _odds_ratios(results: Results) -> list[Block | None]:
         ]
         for term, one in terms.items()
     ]
-    slopes = [term for term in terms if term.strip("()").lower() != _INTERCEPT]
+    slopes = list(terms)[1:]  # The intercept comes first.
     drawn = set(sorted(slopes, key=lambda term: terms[term].p)[:_TERMS_DRAWN])
     estimates = {term: Estimate(one.odds_ratio, one.interval) for term, one in terms.items() if term in drawn}
     caption = "Odds ratios with 95% intervals, for one of each variable's own units, the others held equal."

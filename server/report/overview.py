@@ -55,7 +55,7 @@ def _two_classes(results: Results, judged: Performance) -> Iterator[str]:
         )
     if judged.recall is not None and judged.specificity is not None:
         yield (
-            f"At a threshold of {results.threshold:.3g} it finds {judged.recall:.0%} of the patients with that outcome, "
+            f"At a threshold of {results.threshold:.3g} it finds {judged.recall:.0%} of the patients with {event}, "
             f"and calls {judged.specificity:.0%} of the others low risk."
         )
     if judged.observed_expected is not None:

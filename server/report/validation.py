@@ -28,12 +28,13 @@ def performance_section(results: Results) -> Section:
         parts = {PART_NAMES[part].lower(): results.metrics[part] for part in reversed(measures.parts_shown(results))}
         series, held_out = curves.by_predictor(parts, classes[1]), curves.by_predictor({patients: judged}, classes[1])
         ranking = "How well the model ranks patients. A dot marks the threshold, unless it is hidden."
-        useful = [curves.decision_panel("Decision curve", held_out)]
+        risks = [curves.calibration_panel("Calibration", held_out), curves.decision_panel("Decision curve", held_out)]
         use = " The model helps a decision at thresholds where its net benefit is above both grey lines."
     else:
         blocks.append(measures.class_table("classes", f"Each class against the rest, {patients}", judged, classes))
-        series = held_out = curves.by_class(judged)
-        ranking, useful, use = f"How well the model tells each class from the rest, {patients}.", [], ""
+        series = curves.by_class(judged)
+        ranking, use = f"How well the model tells each class from the rest, {patients}.", ""
+        risks = [curves.calibration_panel(f"Calibration, {name}", {patients: one}) for name, one in series.items()]
     if results.settings.min_cell > 1:
         ranking += " Scores are grouped so that no step reveals a small count, so a curve is coarser than its area."
     panels = [curves.roc_panel("ROC curve", series), curves.precision_recall_panel("Precision and recall", series)]
@@ -43,7 +44,7 @@ def performance_section(results: Results) -> Section:
         [
             *blocks,
             line_plot("discrimination", ranking, panels),
-            line_plot("calibration", calibration, [curves.calibration_panel("Calibration", held_out), *useful]),
+            line_plot("calibration", calibration, risks),
             measures.confusion_table(judged, classes, patients)
             or "The confusion matrix is hidden, since it would reveal a small count.",
         ],
@@ -68,13 +69,16 @@ def comparison_section(results: Results) -> Section:
     if not results.comparisons:
         return Section("Comparisons")
     part, patients, judged = results.judged_on, judged_patients(results), outcomes(results)
-    every = {results.model: results.metrics[part]} | {
-        name: one.metrics[part] for name, one in results.comparisons.items()
-    }
+    # Hospitals alone come last, where a crowd of them turns grey.
+    others = sorted(results.comparisons.items(), key=lambda item: item[1].kind == "local")
+    every = {results.model: results.metrics[part]} | {name: one.metrics[part] for name, one in others}
     panels = [curves.roc_panel(f"ROC curve, outcome {name}", curves.by_predictor(every, name)) for name in judged]
-    shown, note = HEADLINE, ""
+    shown, note = list(HEADLINE), ""
     if len(judged) == 1:
-        shown, note = (*HEADLINE, "specificity"), "Each predictor is at its own threshold. A score may have none."
+        shown, note = (
+            [*HEADLINE, "specificity"],
+            "Each is at its own threshold. A score with no cut-off has areas only.",
+        )
         panels.append(curves.precision_recall_panel("Precision and recall", curves.by_predictor(every, judged[0])))
     return Section(
         "Comparisons",
@@ -90,7 +94,8 @@ def comparison_section(results: Results) -> Section:
 
 def _slices_table(results: Results, name: str, heading: str, slices: Mapping[str, Performance]) -> Table:
     classes = results.study.classes
-    shown = ("auc", "observed_expected", "calibration_slope", "brier") if len(classes) == 2 else ("auc", "brier")
+    shown = ["auc", "auprc", *(["observed_expected"] if len(classes) == 2 else [])]
+    shown += [key for key in ("calibration_slope", "brier") if any(getattr(one, key) for one in slices.values())]
     first = len(classes) - len(outcomes(results))
     rows: list[Row] = [
         [label, count(one.n), *measures.class_counts(one, classes)[first:], *(measure(one, key) for key in shown)]
@@ -114,6 +119,7 @@ def _forests(
             if pooled and (summary := getattr(pooled, key).get(outcome)):
                 estimates[_SUMMARY] = Estimate(summary.estimate, summary.interval, pooled=True)
             title = "Discrimination" if key == "auc" else "Calibration"
+            title += f", {outcome}" if len(results.study.classes) > 2 else ""
             forests.append(Forest(title, NAMES[key], estimates, reference, ratio=key != "auc"))
         caption = (
             f"Outcome “{outcome}”, with 95% intervals. Above 1, more events occurred than the model predicted. "

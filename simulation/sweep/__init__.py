@@ -1,0 +1,1 @@
+"""Many simulations from one command, and one summary of them."""
