@@ -52,12 +52,13 @@ class BoostSettings(Value):
 
 class PrivateTreeSettings(Value):
     name: Literal["private_trees"]
-    epsilon: PositiveFloat
-    delta: Probability
-    trees: Rounds
+    epsilon: Annotated[float, Field(ge=0.01, le=1000)]
+    delta: Annotated[float, Field(ge=1e-15, le=0.01)]
+    trees: Annotated[int, Field(ge=1, le=10_000)]
     max_depth: Depth
-    eta: Share
+    eta: Annotated[float, Field(ge=1e-4, le=1)]
     max_bin: BinCount
+    shrinkage: Annotated[float, Field(ge=0, le=1000)]
 
 
 class GlmSettings(Value):

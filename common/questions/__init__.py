@@ -1,5 +1,5 @@
 """Every question that a hospital answers, with what its answer discloses. Nothing else leaves a hospital."""
 
-from common.questions import evaluation, preparation, session, training
+from common.questions import evaluation, preparation, private, session, training
 
-__all__ = ["evaluation", "preparation", "session", "training"]
+__all__ = ["evaluation", "preparation", "private", "session", "training"]
