@@ -54,7 +54,8 @@ class HospitalApp(ClientApp):
         session = self._current()
         peers = session.peers_for(envelope.among, envelope.counter)
         session.cohort.share(envelope.shared)
-        layout, lanes = session.mask(answers.answer(session.cohort, question), envelope.counter, peers)
+        sums = answers.answer(session.cohort, question, envelope.among)
+        layout, lanes = session.mask(sums, envelope.counter, peers)
         if len(lanes) > MAX_PAYLOAD:
             raise Refusal(Reason.TOO_LARGE)
         return len(peers), Payload.of({"layout": layout}, lanes)

@@ -8,7 +8,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from common.command import printable
 from common.files import check_format
 
 FORMAT = 1
@@ -61,7 +60,7 @@ def read_audit(folder: Path) -> tuple[dict[str, RunRecord], list[int]]:
             try:
                 entry = json.loads(line)
                 check_format(folder / AUDIT_FILE, entry["format"], FORMAT)
-                record = runs.setdefault(entry["run"], RunRecord(entry["time"], printable(entry["study"])))
+                record = runs.setdefault(entry["run"], RunRecord(entry["time"], entry["study"]))
                 record.messages[entry["kind"], entry["outcome"]] += 1
                 record.sizes[entry["kind"], entry["outcome"]] += entry["size"]
             except (ValueError, KeyError, TypeError):

@@ -15,6 +15,7 @@ from client.connection import Connection
 from client.site import SITE_FILE, Site
 from common.certificates import Identity
 from common.policy import Policy
+from common.wire import Payload
 from server.app import coordinate
 from server.command_line import compose
 from server.configuration import ServerConfig, validated
@@ -32,6 +33,10 @@ TRAINING = ("Histograms", "LocalUpdate", "NewtonStep")
 
 def edit_yaml(path, **changes):
     path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | changes))
+
+
+def kind_of(message):
+    return Payload.inside(message).value()["kind"]
 
 
 def model_in(out):

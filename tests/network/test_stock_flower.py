@@ -12,8 +12,8 @@ from tests.network.deployment import TRAINING, Deployment, masks_used, model_in
 from tests.network.processes import free_port, until
 from tests.support import ROOT, synthetic_table
 
-# An exchange costs seconds, so these runs leave out all that they can.
-BRIEF = ["split.validation=0", "split.test=0", "threshold=0.3", "model.early_stopping=0"]
+# An exchange costs seconds, so these runs leave out all that they can. No score grid is refined below `min_cell`.
+BRIEF = ["split.validation=0", "split.test=0", "threshold=0.3", "min_cell=1000", "model.early_stopping=0"]
 RUNS = {
     "LocalUpdate": ["model=logistic", "model.rounds=2", *BRIEF],
     "Histograms": ["model=xgboost", "model.trees=2", "model.max_depth=2", "model.colsample_bytree=1", *BRIEF],

@@ -1,0 +1,222 @@
+"""A hospital takes part only in what its policy allows and its operator has approved, and logs the rest."""
+
+import hashlib
+import io
+import json
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from client.approval import APPROVALS_FILE
+from client.audit import AUDIT_FILE, print_audit
+from client.consent import approve
+from common.certificates import Identity, fingerprint
+from common.errors import ConsiliumError
+from common.policy import Policy
+from common.wire import Payload, addressed
+from server.roster import Declined
+from simulation.network import DATA, add_hospital
+from tests.network.deployment import CONSENTING, TRAINING, Deployment, kind_of
+from tests.support import synthetic_table, write_study
+
+FEW_TREES = ["model=xgboost", "model.trees=1"]
+
+
+def last(deployment, name="north"):
+    entry = deployment.audit(name)[-1]
+    return entry["kind"], entry["outcome"]
+
+
+def sums_sent(deployment):
+    return [entry for name in deployment.names for entry in deployment.audit(name) if "masked_with" in entry]
+
+
+def altering(kind, change):
+    """A coordinator that changes each question of this kind on its way."""
+
+    def through(app):
+        def altered(message, context):
+            if kind_of(message) == kind:
+                envelope = Payload.inside(message).value()
+                change(envelope)
+                message.content = Payload.of(envelope).content()
+            return app(message, context)
+
+        return altered
+
+    return through
+
+
+def approve_all(deployment, seeds=None, max_depth=None, max_bin=None):
+    for name in deployment.names:
+        approve(deployment.network / name, seeds, max_depth, max_bin, confirmed=True)
+
+
+@pytest.mark.parametrize(
+    "argument", ["seed=100", "split.test=0.25", "split.validation=0", "folds=3", "study", "roster", "roles"]
+)
+def test_what_was_not_approved_is_refused_and_logged(deployment, argument):
+    arguments = [argument]
+    if argument == "study":
+        arguments = write_study(deployment.folder, synthetic_table(50).drop(columns=["hospital", "x5"]))[:1]
+    elif argument == "roster":
+        add_hospital(deployment.network / "east", deployment.address, CONSENTING, "none", synthetic_table(50))
+        arguments = []
+    elif argument == "roles":
+        for name in deployment.names:
+            deployment.edit_site(name, policy={"min_sites": 1, "own_results": True})
+        arguments = ["test_hospitals=[west]", "split.test=0.2"]
+    with pytest.raises(Declined, match=r"north, south, west each decline: it has not approved"):
+        deployment.inline(*arguments)
+    assert last(deployment) == ("Open", "refused: not_approved") and not sums_sent(deployment)
+
+
+def test_an_approval_has_ceilings_on_seeds_depth_and_bins(tmp_path):
+    deployment = Deployment(tmp_path, approved=False)
+    with pytest.raises(Declined):
+        deployment.inline(*FEW_TREES)
+    approve_all(deployment, seeds=(0, 2), max_depth=3, max_bin=16)
+    assert (deployment.inline(*FEW_TREES, "model.max_bin=16", "seed=2") / "results.json").exists()
+    for beyond in (["model.max_bin=17"], ["model.max_bin=16", "model.max_depth=4"], ["model.max_bin=16", "seed=3"]):
+        with pytest.raises(Declined, match="not approved"):
+            deployment.inline(*FEW_TREES, *beyond)
+
+
+def test_changed_data_needs_a_new_approval_which_says_why(deployment, capsys):
+    data = deployment.network / "south" / DATA
+    data.write_text("\n".join(data.read_text().splitlines()[:-1]))
+    with pytest.raises(Declined, match="south declines: its data has changed"):
+        deployment.inline()
+    approve(deployment.network / "south", None, None, None, confirmed=True)
+    assert "before with other data. Two runs can be subtracted" in capsys.readouterr().out
+    assert (deployment.inline() / "results.json").exists()
+
+
+def test_approve_shows_what_is_read_and_revealed_and_with_whom_and_takes_only_yes(tmp_path, capsys, monkeypatch):
+    deployment = Deployment(tmp_path, approved=False)
+    north = deployment.network / "north"
+    with pytest.raises(ConsiliumError, match="No study awaits approval"):
+        approve(north, None, None, None, confirmed=True)
+    study = write_study(tmp_path, synthetic_table(50).drop(columns="hospital"), description="Plain \u202e words")[0]
+    with pytest.raises(Declined):
+        deployment.inline(study)
+    for answer in ("", "no\n"):
+        monkeypatch.setattr("sys.stdin", io.StringIO(answer))
+        with pytest.raises(ConsiliumError, match="Not approved"):
+            approve(north, None, None, None, confirmed=False)
+    assert not (north / APPROVALS_FILE).exists()
+    shown = capsys.readouterr().out
+    keys = [fingerprint(Identity.read(deployment.network / name).certificate) for name in deployment.names]
+    for words in ["200 of this hospital's patients", "smoker (flag)", "seeds 0 to 0", *keys, *Policy.model_fields]:
+        assert words in shown
+    assert "Plain" in shown and "\u202e" not in shown
+    monkeypatch.setattr("sys.stdin", io.StringIO("yes\n"))
+    approve(north, None, None, None, confirmed=False)
+    with pytest.raises(Declined, match=r"^south, west each decline"):
+        deployment.inline(study)
+
+
+@pytest.mark.parametrize(
+    ("rule", "policy", "arguments"),
+    [
+        ("min_sites", {"min_sites": 4}, []),
+        ("tree_histograms", {}, FEW_TREES),
+        ("tree_histograms", {}, ["top_k=2"]),
+        ("own_results", {}, ["baselines=[local]"]),
+        ("own_results", {}, ["model=logistic", "strategy.fraction=0.5"]),
+    ],
+)
+def test_a_run_that_a_policy_forbids_stops_before_any_sum_naming_hospital_and_rule(tmp_path, rule, policy, arguments):
+    deployment = Deployment(tmp_path, policy=Policy(own_results=True, tree_histograms=True))
+    deployment.edit_site("south", policy=policy)
+    with pytest.raises(Declined, match=f"^south declines: its policy `{rule}`"):
+        deployment.inline(*arguments)
+    assert not sums_sent(deployment)
+
+
+def without_west(envelope):
+    del envelope["question"]["plan"]["roster"]["west"]
+
+
+def swap_key(envelope):
+    envelope["question"]["offers"]["south"]["public_key"] = X25519PrivateKey.generate().public_key().public_bytes_raw()
+
+
+def swap_offers(envelope):
+    offers = envelope["question"]["offers"]
+    offers["south"], offers["west"] = offers["west"], offers["south"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "reason"),
+    [
+        ("Open", without_west, "min_sites"),
+        ("Open", lambda envelope: envelope["question"]["plan"].update(own_results=True), "own_results"),
+        ("Open", lambda envelope: envelope["question"]["plan"]["settings"].update(min_cell=4), "min_cell"),
+        ("Peers", swap_key, "keys"),
+        ("Peers", swap_offers, "keys"),
+        ("Peers", lambda envelope: envelope["question"]["offers"].pop("west"), "keys"),
+        ("NewtonStep", lambda envelope: envelope.update(among=["north"]), "own_results"),
+        ("NewtonStep", lambda envelope: envelope.update(counter=1), "out_of_scope"),
+    ],
+    ids=["two hospitals", "own results", "min_cell", "key", "offers", "peer left out", "alone", "used counter"],
+)
+def test_a_hospital_holds_to_its_rules_whatever_the_coordinator_sends(deployment, kind, change, reason):
+    with pytest.raises(Declined):
+        deployment.inline(through=altering(kind, change))
+    assert last(deployment) == (kind, f"refused: {reason}")
+    assert not [entry for entry in sums_sent(deployment) if entry["kind"] in TRAINING]
+
+
+@pytest.mark.parametrize(
+    ("question", "logged_as"),
+    [
+        ({"kind": "Rows", "question": {}}, ("unreadable", "refused: malformed")),
+        ({"kind": "KeepOwnLayers", "question": {"round": 0}}, ("KeepOwnLayers", "refused: out_of_scope")),
+    ],
+)
+def test_a_question_outside_the_approved_study_is_refused_and_logged(deployment, question, logged_as):
+    with pytest.raises(Declined):
+        deployment.inline(through=altering("NewtonStep", lambda envelope: envelope.update(question)))
+    assert last(deployment) == logged_as
+
+
+def test_a_sum_outside_any_run_is_refused(deployment):
+    deployment.inline()
+    question = Payload.of({"kind": "Census", "question": {"parts": ["train"]}, "counter": 10**6})
+    reply = deployment.app("north")(addressed(question.content(), 2), None)
+    assert Payload.inside(reply) == Payload.of({"refusal": "no_session"})
+
+
+def test_the_audit_log_has_the_size_and_hash_of_everything_sent_and_audit_sums_it_up(deployment, capsys):
+    sent = []
+
+    def through(app):
+        def recording(message, context):
+            reply = app(message, context)
+            if message.metadata.dst_node_id == 2:
+                sent.append((kind_of(message), b"".join(Payload.inside(reply))))
+            return reply
+
+        return recording
+
+    deployment.inline(through=through)
+    with pytest.raises(Declined):
+        deployment.inline("seed=100", through=through)
+    entries, log = deployment.audit("north"), deployment.network / "north" / AUDIT_FILE
+    assert [(entry["kind"], entry["size"], entry["sha256"]) for entry in entries] == [
+        (kind, len(data), hashlib.sha256(data).hexdigest()) for kind, data in sent
+    ]
+    assert {entry["study"] for entry in entries if entry["kind"] != "Hello"} == {"trial"}
+    log.write_text(f"{log.read_text()}\n{json.dumps(entries[0])[:30]}")  # torn by a power cut
+    print_audit(log.parent)
+    summary = capsys.readouterr().out
+    assert f"{len(sent) - 1} answers, 1 refusals, {sum(len(data) for _, data in sent):,} bytes" in summary
+    assert "refused: not_approved" in summary and "Unreadable lines" in summary
+
+
+def test_a_hospital_that_cannot_write_its_audit_log_sends_nothing(deployment):
+    app = deployment.app("north")
+    (deployment.network / "north" / AUDIT_FILE).mkdir()
+    hello = Payload.of({"kind": "Hello", "question": {"nonce": bytes(16)}})
+    assert Payload.inside(app(addressed(hello.content(), 2), None)) == Payload.of({"refusal": "fault"})
