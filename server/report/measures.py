@@ -104,11 +104,11 @@ def predictors_table(
 
 def delong_table(name: str, main: str, others: Mapping[str, Comparison], part: Part) -> Table | None:
     rows: list[Row] = [
-        [label, outcome, number(one.auc, one.interval, form="+.3f"), p_value(one.p)]
+        [label, outcome, number(one.auc, one.interval, form="+.4f"), p_value(one.p)]
         for label, other in others.items()
         for outcome, one in other.versus.get(part, {}).items()
     ]
-    caption = f"AUC of {main} less that of each other predictor, {PART_NAMES[part].lower()} patients"
+    caption = f"The lead of {main} in AUC, {PART_NAMES[part].lower()} patients"
     note = "DeLong's paired test, two-sided, not adjusted for multiple comparisons."
     return Table(name, caption, ["Against", "Outcome", "Difference in AUC", "p"], rows, note, 2) if rows else None
 

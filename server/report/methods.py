@@ -72,8 +72,9 @@ def _training(results: Results, candidate: Candidate) -> Iterator[str]:
         )
     else:
         yield (
-            f"{several(model.trees, 'round')} of boosted trees (depth {model.max_depth}, learning rate {model.eta:g}) "
-            "were fitted to sums with added noise."
+            f"Boosted trees ({model.trees:,} of depth {model.max_depth}, learning rate {model.eta:g}, shrinkage "
+            f"{model.shrinkage:g}) were fitted to sums with added noise, on up to {model.max_bin} even bins over each "
+            "number's declared range."
         )
     patience = model.early_stopping if isinstance(model, NetworkSettings | BoostSettings) else 0
     if patience and results.metrics["validation"].n != 0:

@@ -18,7 +18,7 @@ from simulation.sweep.jobs import fresh, key_of
 
 _SITES, _TEST_SITES = 5, 7
 _NETWORKS = ("logistic", "cnn", "mlp")
-_GROUPS = {"discrete": "A: discrete", "continuous": "B: continuous"}
+_GROUPS = {"discrete": "A (discrete)", "continuous": "B (continuous)"}
 _STRATEGIES = {"fedprox": "FedProx", "fedbn": "FedBN"}
 _NOT_RUN = "Left out: its job failed."
 
@@ -77,7 +77,7 @@ def _models(results: Results | None) -> list[Block | None]:
 def _feature_groups(results: Results | None) -> list[Block | None]:
     if results is None:
         return [_NOT_RUN]
-    return _compared(3, "Discrete features, continuous features, and both.", results, "C: both", _GROUPS)
+    return _compared(3, "Discrete features, continuous features, and both.", results, "C (both)", _GROUPS)
 
 
 def _alone(results: Results) -> list[Block | None]:
@@ -141,7 +141,7 @@ def reproduce(typed: Sequence[str]) -> None:
             f"The model is {MODEL_NAMES[results.model]}, trained by {several(roles.count('train'), 'hospital')}; "
             f"{roles.count('test') or 'no'} others only test. Where the paper shows its best run, this page shows the "
             f"one of {len(groups[0].jobs)} with the best validation AUC under {groups[0].label}: seed {seed}."
-            f"{threshold} That choice makes its validation figures optimistic.",
+            f" That choice makes its validation figures optimistic.{threshold}",
             *([] if experiments.hospitals else ["The real distribution is left out: the data names no hospitals."]),
         ]
         distributions = [

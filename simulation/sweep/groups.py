@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scipy import stats
 
-from common.questions.kinds import Part
+from common.questions.kinds import PARTS, Part
 from server.results import HEADLINE, Performance, Results
 from simulation.sweep.jobs import Record, key_of
 
@@ -120,7 +120,7 @@ def arms_of(groups: Sequence[Group]) -> list[Arm]:
     """Every group's main model, then centralised training: once, if it came out the same in every group."""
     baselines = [arm for group in groups if (arm := group.others().get(CENTRALISED))]
     measured = [
-        [getattr(one, key) for job in arm.jobs for one in job.exact[CENTRALISED].values() for key in HEADLINE]
+        [round(value or 0, 9) for part in PARTS for key in HEADLINE for value in arm.values(part, key)]
         for arm in baselines
     ]
     if len(baselines) == len(groups) and all(one == measured[0] for one in measured):
