@@ -20,6 +20,7 @@ from common.questions.preparation import (
     MomentSums,
     ScoreValues,
 )
+from common.study import Feature
 from common.values import Array
 
 _FEWEST_TO_COMPARE = 5
@@ -47,18 +48,25 @@ def moments(cohort: Cohort, question: Moments) -> MomentSums:
     return MomentSums(sums[0].astype(np.int64), sums[1], sums[2])
 
 
+def _is_count(feature: Feature) -> bool:
+    """Of a series' measurements. It has no unit to get wrong, and hospitals differ in how often they measure."""
+    return feature.name.startswith(f"{feature.variable}_count")
+
+
 def drift(cohort: Cohort, question: Drift) -> Flags:
-    """Far off is more than the other hospitals' standard deviation plus three standard errors."""
+    """Far off is beyond chance by three of the others' standard deviations, or by one and a factor of two."""
     own = moments(cohort, Moments(parts=question.parts, centre=question.mean))
     count, others = own.present, question.present - own.present
     with np.errstate(all="ignore"):
         mean, others_mean = own.first / count, -own.first / others  # both about the pooled mean
         squares = question.present * question.deviation**2 - own.second
         spread = np.sqrt(np.maximum(squares / others - others_mean**2, 0))
-        far = np.abs(mean - others_mean) > spread * (1 + 3 * np.sqrt(1 / count + 1 / others)) + 1e-9 * np.abs(
-            question.mean
-        )
-    far &= (np.minimum(count, others) >= _FEWEST_TO_COMPARE) & [column.numeric for column in cohort.columns]
+        gap = np.abs(mean - others_mean) - 3 * spread * np.sqrt(1 / count + 1 / others) - 1e-9 * np.abs(question.mean)
+        ratio = (question.mean + mean) / (question.mean + others_mean)
+        far = (gap > 3 * spread) | ((gap > spread) & ((ratio > 2) | (ratio < 1 / 2)))
+    features = [cohort.study.features[column.feature] for column in cohort.columns]
+    measured = [feature.kind == "number" and not _is_count(feature) for feature in features]
+    far &= (np.minimum(count, others) >= _FEWEST_TO_COMPARE) & measured
     for place in np.flatnonzero(far):
         log.warning(
             "%s: the mean of %s is %.4g here and %.4g at the other hospitals. Check its unit in site.yaml.",

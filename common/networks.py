@@ -30,7 +30,7 @@ def _layers(settings: NetworkSettings, inputs: int, margins: int) -> list[nn.Mod
 
 
 class Network:
-    """A module whose parameters and running statistics are views of `vector`. The last values are the intercepts."""
+    """A module whose parameters and running statistics are views of `vector`."""
 
     def __init__(self, settings: NetworkSettings, inputs: int, margins: int, seed: int = 0) -> None:
         with torch.random.fork_rng(devices=[]):
@@ -49,6 +49,12 @@ class Network:
             tensor.data = part.view_as(tensor)
         self.vector: Array = flat.numpy()
         self.is_norm: Array = np.repeat([is_norm for _, is_norm in state], sizes)
+
+    def predict_always(self, margins: Array) -> None:
+        """A start with no random predictions to unlearn, which early stopping could otherwise keep."""
+        weights, intercepts = self.module[-1].parameters()
+        weights.data.zero_()
+        intercepts.data.copy_(torch.from_numpy(margins))
 
     def margins(self, scaled: Array) -> Array:
         with torch.no_grad():

@@ -22,13 +22,19 @@ def validated(kind: type[V], values: Mapping[str, Any]) -> V:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        raise ConsiliumError(explain(error, "The command line")) from None
+        raise ConsiliumError(explain(error, "The command line", kind)) from None
 
 
 def _option(group: str, name: str) -> dict[str, Any]:
     values = yaml.safe_load((CONF / group / f"{name}.yaml").read_bytes())
     bases = [_option(group, base) for base in values.pop("defaults", ()) if base != "_self_"]
     return {key: value for layer in (*bases, values) for key, value in layer.items()}
+
+
+def _candidate(values: dict[str, Any]) -> Candidate:
+    if values["model"].get("batch_norm", False) is None:
+        values = values | {"model": values["model"] | {"batch_norm": values["strategy"].get("name") == "fedbn"}}
+    return validated(Candidate, values)
 
 
 class RunConfig(Value):
@@ -97,9 +103,7 @@ class RunConfig(Value):
             split["test"] = 0 if test_hospitals else _DEFAULT_TEST_SHARE
         passed_on = ("folds", "threshold", "sensitivity", "min_cell", "explain", "seed")
         values = {key: getattr(self, key) for key in passed_on} | {
-            "candidates": {}
-            if self.saved_model
-            else {label: validated(Candidate, one) for label, one in candidates.items()},
+            "candidates": {} if self.saved_model else {label: _candidate(one) for label, one in candidates.items()},
             "ranking": self.model if self.model.get("name") == "xgboost" else _option("model", "xgboost"),
             "local_baselines": "local" in self.baselines,
             "split": split,

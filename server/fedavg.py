@@ -43,10 +43,10 @@ def resting_hospitals(hospitals: tuple[str, ...], fraction: float, seed: int, ro
 
 def _initial(task: Task, settings: NetworkSettings) -> NetworkModel:
     base = task.prepared.base_margins()
-    weights = Network(settings, len(task.columns), len(base), task.federation.plan.settings.seed).vector
-    weights[-len(base) :] = base
+    network = Network(settings, len(task.columns), len(base), task.federation.plan.settings.seed)
+    network.predict_always(base)
     scaling = task.prepared.scaling(task.columns)
-    return NetworkModel(columns=task.columns, scaling=scaling, settings=settings, weights=weights)
+    return NetworkModel(columns=task.columns, scaling=scaling, settings=settings, weights=network.vector)
 
 
 def _finished(start: NetworkModel, weights: Array) -> Model:

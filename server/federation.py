@@ -18,6 +18,7 @@ class Federation:
     def __init__(self, roster: Roster, progress: Progress, hospitals: Iterable[str] | None = None) -> None:
         self._roster, self.progress = roster, progress
         self.plan: Plan = roster.plan
+        self.traffic = roster.traffic
         chosen = set(self.plan.roster if hospitals is None else hospitals)
         self.hospitals = tuple(name for name in self.plan.roster if name in chosen)
         by_role = (tuple(name for name in self.plan.hospitals(role) if name in chosen) for role in ("train", "test"))

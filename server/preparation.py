@@ -9,9 +9,9 @@ import numpy as np
 from common.columns import columns_of
 from common.errors import ConsiliumError
 from common.predictors import Scaling, margin_count
-from common.questions.kinds import Part
+from common.questions.kinds import PARTS, Part
 from common.questions.preparation import Census, Drift, Moments, MomentSums
-from common.settings import FeatureGroup
+from common.settings import FeatureGroup, Settings
 from common.values import Array
 from server.federation import Federation
 
@@ -40,9 +40,27 @@ def pooled_spread(federation: Federation, parts: tuple[Part, ...]) -> Spread:
     return spread
 
 
-def drifting_columns(federation: Federation, parts: tuple[Part, ...], spread: Spread) -> list[str]:
+def open_parts(settings: Settings) -> tuple[Part, ...]:
+    """Those that exact totals may be asked about."""
+    return PARTS[1:] if settings.private else PARTS
+
+
+class Survey(NamedTuple):
+    """All patients, for Table 1 and the check of units. No model learns from it."""
+
+    census: dict[Part, Array]
+    spread: Spread
+    drifting: list[str]
+
+
+def survey_patients(federation: Federation) -> Survey:
+    parts, every = open_parts(federation.plan.settings), columns_of(federation.plan.study.features)
+    census = federation.total(Census(parts=parts)).classes
+    if not census.any():
+        raise ConsiliumError("No patient is left to judge a model on. Check the study's exclusions and the split.")
+    spread = pooled_spread(federation, parts)
     flags = federation.total(Drift(parts=parts, **spread._asdict())).hospitals
-    return [column.name for column, flag in zip(columns_of(federation.plan.study.features), flags, strict=True) if flag]
+    return Survey(dict(zip(parts, census, strict=True)), spread, [every[place].name for place in np.flatnonzero(flags)])
 
 
 @dataclass(frozen=True)

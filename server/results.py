@@ -121,6 +121,8 @@ class Matched(Value):
 
 class Timing(Value):
     train_s: float = 0.0
+    after_training_s: float = 0.0
+    """Evaluation, SHAP and the report."""
     total_s: float = 0.0
 
 

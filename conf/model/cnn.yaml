@@ -4,5 +4,4 @@ defaults:
   - _self_
 name: cnn
 hidden: [4]              # the channels of each layer
-batch_norm: true
-learning_rate: 0.02
+batch_norm: null         # null is only under fedbn: without it, the validation loss is lower

@@ -4,4 +4,4 @@ defaults:
   - _self_
 name: mlp
 hidden: [32]             # the width of each hidden layer
-batch_norm: true
+batch_norm: null         # null is only under fedbn: without it, the validation loss is lower

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from common.columns import columns_of
-from common.questions.kinds import Part
 from common.questions.preparation import ColumnValues, Flow, Moments
 from common.study import Feature
 from common.values import Array
 from server.bins import Cells, find_cells
 from server.federation import Federation
-from server.preparation import Spread
+from server.preparation import Spread, Survey
 from server.publication.cells import is_small, shown, withheld_rows
 from server.results import Described, PatientFlow, Population
 
@@ -67,13 +66,12 @@ def _described(
 
 def describe(
     federation: Federation,
-    parts: tuple[Part, ...],
-    spread: Spread,
-    census: Array,
+    survey: Survey,
     own: Mapping[str, Array],
     outcomes_hidden: Mapping[str, bool],
 ) -> tuple[Population, dict[str, Population]]:
-    """Pooled, and for each hospital in `own`. `census` and the values of `own` are [parts, classes]."""
+    """Pooled, and for each hospital in `own`. Its values are [parts, classes]."""
+    parts, spread, census = tuple(survey.census), survey.spread, np.array(list(survey.census.values()))
     study, min_cell = federation.plan.study, federation.plan.settings.min_cell
     every, total = columns_of(study.features), int(census.sum())
     places: list[list[int]] = [[] for _ in study.features]

@@ -1,0 +1,67 @@
+"""Everything that a run trains: its candidates, each hospital alone, and the folds of cross-validation."""
+
+import time
+from dataclasses import asdict
+
+from common.errors import ConsiliumError
+from common.predictors import SavedModel
+from common.settings import Candidate
+from common.values import Value
+from server.checkpoint import Checkpoint
+from server.cross_validation import cross_validate
+from server.federation import Federation
+from server.fitting import Fitted
+from server.preparation import Prepared, open_parts, prepare, too_often_missing
+from server.results import CrossValidation, Traffic
+from server.roster import Declined, HospitalLost
+from server.training import train
+
+
+class Trained(Value):
+    fitted: Fitted
+    train_s: float = 0.0
+    traffic: Traffic = Traffic()
+
+
+class Development:
+    def __init__(self, trainers: Federation, checkpoint: Checkpoint) -> None:
+        self._trainers, self._checkpoint, self._settings = trainers, checkpoint, trainers.plan.settings
+        self.trained: dict[str, Trained] = {}
+        """By label, the main model first."""
+        self.folds: CrossValidation | None = None
+        self.notes: list[str] = []
+
+    def adopt(self, saved: SavedModel) -> None:
+        self.trained[saved.label] = Trained(fitted=Fitted(model=saved.model, rounds=0))
+
+    def train_candidates(self) -> None:
+        study = self._trainers.plan.study
+        prepared = prepare(self._trainers, open_parts(self._settings)[0])
+        if dropped := sorted(too_often_missing(self._trainers, prepared)):
+            names = ", ".join(study.features[index].name for index in dropped)
+            self.notes.append(f"Left out as missing in over {study.max_missing:.0%} of patients: {names}.")
+        for label, candidate in self._settings.candidates.items():
+            self._train(self._trainers, prepared, candidate, label)
+
+    def vary_the_patients(self) -> None:
+        """The main model again: at each hospital alone, and in each fold."""
+        main = next(iter(self._settings.candidates.values()))
+        for name in self._trainers.hospitals if self._settings.local_baselines else ():
+            alone = self._trainers.among([name])
+            try:
+                self._train(alone, prepare(alone), main, f"{name} alone")
+            except (HospitalLost, Declined):
+                raise
+            except ConsiliumError as error:
+                self.notes.append(f"{name} cannot train a model alone. {error}")
+        if self._settings.folds:
+            self.folds = cross_validate(self._trainers, main, self._checkpoint)
+
+    def _train(self, federation: Federation, prepared: Prepared, candidate: Candidate, label: str) -> None:
+        def timed() -> Trained:
+            start, before = time.perf_counter(), asdict(federation.traffic)
+            fitted = train(federation, prepared, candidate, self._checkpoint, label)
+            traffic = {name: count - before[name] for name, count in asdict(federation.traffic).items()}
+            return Trained(fitted=fitted, train_s=time.perf_counter() - start, traffic=Traffic(**traffic))
+
+        self.trained[label] = self._checkpoint.step(label, Trained, timed)

@@ -1,0 +1,115 @@
+"""From a run's trained models to its `Results`."""
+
+import sys
+from importlib.metadata import version
+from typing import Any, Literal
+
+import numpy as np
+
+from common.predictors import ClinicalScore
+from common.questions.preparation import Census
+from common.values import Array
+from server.assessment import Assessment, Contender
+from server.development import Development, Trained
+from server.explanation import explain
+from server.federation import Federation
+from server.job import Job, Outcome
+from server.preparation import Survey
+from server.publication.cautions import cautions
+from server.publication.cells import withheld_rows
+from server.publication.population import describe, patient_flow
+from server.results import Comparison, Results, StudyFacts, Timing
+
+_PACKAGES = ("consilium", "flwr", "numpy", "torch", "xgboost" if sys.platform == "darwin" else "xgboost-cpu", "shap")
+
+
+def _contenders(job: Job, trained: dict[str, Trained]) -> dict[str, Contender]:
+    two_classes, saved = len(job.study.classes) == 2, job.saved
+    threshold = (job.settings.threshold or (saved.threshold if saved else None)) if two_classes else None
+    models = {label: one.fitted.model for label, one in trained.items()} | dict(job.baselines)
+    contenders = {label: Contender(model, threshold) for label, model in models.items()}
+    for name, score in job.study.scores.items() if two_classes else ():
+        label = score.label if score.label not in contenders else f"{score.label} (score {name})"
+        contenders[label] = Contender(ClinicalScore(name=name), score.high_risk_from)
+    return contenders
+
+
+def _comparison(job: Job, assessment: Assessment, label: str, trained: Trained | None) -> Comparison:
+    kind: Literal["model", "score", "local", "baseline"] = "baseline" if label in job.baselines else "score"
+    cost: dict[str, Any] = {}
+    if trained:
+        kind = "model" if label in job.settings.candidates else "local"
+        cost = {"train_s": trained.train_s, "traffic": trained.traffic, "losses": trained.fitted.losses}
+    return Comparison(
+        kind=kind,
+        threshold=assessment.thresholds[label],
+        metrics=assessment.metrics(label),
+        versus=assessment.versus(label),
+        matched=assessment.matched(label),
+        **cost,
+    )
+
+
+def _hospitals_to_hide(own: dict[str, Array], judged: int, min_cell: int) -> dict[str, bool]:
+    """One decision for Table 1's outcomes and for each hospital's performance, since either would undo the other's."""
+    if not own:
+        return {}
+    table = np.array([[*counts[judged], *(counts.sum(axis=0) - counts[judged])] for counts in own.values()])
+    tiny = withheld_rows(table.sum(axis=1, keepdims=True), min_cell)
+    return dict(zip(own, withheld_rows(table, min_cell, tiny).tolist(), strict=True))
+
+
+def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, development: Development) -> Outcome:
+    plan, trained, parts = everyone.plan, development.trained, tuple(survey.census)
+    study, settings = plan.study, plan.settings
+    label, main = next(iter(trained.items()))
+    model, contenders = main.fitted.model, _contenders(job, trained)
+
+    job.progress("judging", 0, 0)
+    assessment = Assessment(everyone, contenders, survey.census)
+    each = plan.own_results and len(everyone.hospitals) > 1
+    own = {name: sums.classes for name, sums in everyone.each(Census(parts=parts)).items()} if each else {}
+    hidden = _hospitals_to_hide(own, parts.index(assessment.judged_on), settings.min_cell)
+    pooled, by_hospital = describe(everyone, survey, own, hidden)
+
+    explanation = None
+    if settings.explain.patients:
+        job.progress("explaining", 0, 0)
+        part = next(part for part, counts in survey.census.items() if counts.any())
+        holders = everyone if part == "test" else everyone.among(plan.hospitals("train"))
+        explanation = explain(holders, model, part, int(survey.census[part].sum()))
+
+    threshold = assessment.thresholds[label]
+    given: Literal["settings", "saved model"] = "saved model" if job.saved and not settings.threshold else "settings"
+    results = Results(
+        run=run,
+        study=StudyFacts(
+            **{key: getattr(study, key) for key in ("name", "description", "synthetic", "digest", "classes")},
+            units={feature.name: feature.unit for feature in study.features if feature.unit},
+        ),
+        settings=settings,
+        hospitals={name: member.role for name, member in plan.roster.items()},
+        own_results=plan.own_results,
+        simulated=job.simulated,
+        versions={package: version(package) for package in _PACKAGES},
+        model=label,
+        predictors=len(model.columns),
+        threshold=threshold,
+        threshold_from=None if threshold is None else assessment.threshold_from or given,
+        metrics=assessment.metrics(label),
+        judged_on=assessment.judged_on,
+        timing=Timing(train_s=main.train_s),
+        traffic=main.traffic,
+        **{key: getattr(main.fitted, key) for key in ("rounds", "losses", "coefficients", "selected", "privacy")},
+        comparisons={name: _comparison(job, assessment, name, trained.get(name)) for name in list(contenders)[1:]},
+        subgroups=assessment.subgroups(),
+        by_hospital=assessment.by_hospital(hidden) if each else None,
+        cross_validation=development.folds,
+        explanation=explanation,
+        flow=None if settings.private or pooled.n is None else patient_flow(everyone, pooled.n),
+        patients=pooled,
+        patients_by_hospital=by_hospital,
+        notes=(*development.notes, *main.fitted.notes),
+        warnings=tuple(cautions(survey, len(model.columns), assessment.judged_on)),
+    )
+    return Outcome(results, {name: assessment.metrics(name, 1) for name in contenders} if job.simulated else {})
