@@ -8,7 +8,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from client.site import SiteFile
 from common.files import check_format
+from common.questions.private import Survey
 
 FORMAT = 1
 AUDIT_FILE = "audit.jsonl"
@@ -81,5 +83,9 @@ def print_audit(folder: Path) -> None:
     refusals = sum(record.messages.total() for record in runs.values()) - answers
     size = sum(record.sizes.total() for record in runs.values())
     print(f"In all: {answers:,} answers, {refusals:,} refusals, {size:,} bytes.")
+    if any(kind == Survey.__name__ for record in runs.values() for kind, _ in record.messages):
+        from client import budget  # Its accountant takes a second to load.
+
+        print(budget.describe(folder, SiteFile.read(folder).policy))
     if damaged:
         print(f"Unreadable lines in {folder / AUDIT_FILE}: {', '.join(map(str, damaged))}")

@@ -104,6 +104,10 @@ def approve(
     }
     approval, policy = needed.model_copy(update=widened), site.policy()
     lines = [*_reads(plan, len(patients)), *_reveals(approval, policy), *_changes(approval, read_approvals(folder))]
+    if plan.settings.private:
+        from client import budget  # Its accountant takes a second to load.
+
+        lines.append(f"\n{budget.describe(folder, policy)}")
     if not approval.covers(needed):
         lines.append("\nNote: the run that was proposed is outside these seeds or ceilings, and will still be refused.")
     if objection := policy.objection(plan):

@@ -8,7 +8,6 @@ from flwr.clientapp import ClientApp
 from client.app import HospitalApp, reason_for, refusal
 from client.session import SessionState
 from client.site import Site
-from common.command import show_log
 from common.errors import ConsiliumError
 from common.values import pack, unpack
 
@@ -19,7 +18,6 @@ class SuperNodeApp(ClientApp):
     """Keeps the session in `Context.state`, which a SuperNode holds in memory and never sends."""
 
     def __call__(self, message: Message, context: Context) -> Message:
-        show_log()
         try:
             return _answer(message, context)
         except Exception as error:  # Flower would send its text to the coordinator.

@@ -16,7 +16,7 @@ from server.configuration import ServerConfig
 from server.enrolment import Authority
 from server.grid import GrpcGrid
 from server.job import Job, claimed
-from server.roster import HospitalLost
+from server.roster import Declined, HospitalLost
 
 
 def check_roster_size(count: int) -> None:
@@ -47,7 +47,7 @@ def run_and_report(grid: Grid, job: Job) -> None:
     try:
         with terminal.progress_bar() as progress:
             outcome = coordinate(grid, replace(job, progress=progress))
-    except (HospitalLost, KeyboardInterrupt):
+    except (HospitalLost, Declined, KeyboardInterrupt):
         if (job.out / CHECKPOINT_FILE).exists():
             log.info("The work so far is saved. To resume, run the same command with out=%s", job.out)
         raise

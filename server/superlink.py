@@ -8,7 +8,7 @@ from dataclasses import replace
 from flwr.app import Context, Message
 from flwr.serverapp import Grid, ServerApp
 
-from common.command import explain_failure, log, show_log
+from common.command import explain_failure, log
 from common.errors import ConsiliumError
 from server.grid import LockstepGrid
 
@@ -48,7 +48,6 @@ def main(grid: Grid, context: Context) -> None:
     from server.job import claimed
     from server.serving import job_for, run_and_report
 
-    show_log()
     try:
         job = job_for(validated(ServerConfig, compose("server", shlex.split(str(context.run_config["arguments"])))))
         with claimed(job.out):

@@ -82,6 +82,22 @@ def test_an_approval_has_ceilings_on_seeds_depth_and_bins(tmp_path):
             deployment.inline(*FEW_TREES, *beyond)
 
 
+def test_approving_private_trees_shows_the_budget_and_allows_no_exact_model(tmp_path, capsys):
+    deployment, private = (
+        Deployment(tmp_path, policy=Policy(), approved=False),
+        ["model=private_trees", "model.epsilon=1"],
+    )
+    with pytest.raises(Declined, match="not approved"):
+        deployment.inline(*private)
+    approve_all(deployment)
+    assert "spent in 0 runs" in capsys.readouterr().out
+    deployment.inline(*private)
+    print_audit(deployment.network / "north")
+    assert "spent in 1 run " in capsys.readouterr().out
+    with pytest.raises(Declined, match="not approved"):
+        deployment.inline("model=glm")
+
+
 def test_changed_data_needs_a_new_approval_which_says_why(deployment, capsys):
     data = deployment.network / "south" / DATA
     data.write_text("\n".join(data.read_text().splitlines()[:-1]))

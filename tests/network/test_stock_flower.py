@@ -3,12 +3,17 @@
 import shlex
 import socket
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
+from flwr.app import Context, RecordDict
 
+from client.supernode import app as supernode_app
 from common.policy import Policy
 from server.app import coordinate
-from tests.network.deployment import TRAINING, Deployment, masks_used, model_in
+from simulation.network import DATA
+from simulation.runtimes import InlineGrid
+from tests.network.deployment import TRAINING, Deployment, kind_of, masks_used, model_in
 from tests.network.processes import free_port, until
 from tests.support import ROOT, synthetic_table
 
@@ -70,6 +75,36 @@ def test_fedavg_and_boosting_give_the_same_models_as_on_grpc_with_masks_on(tmp_p
                 coordinate(grid, job)
             assert model_in(outs[kind]) == model_in(job.out)
             assert (outs[kind] / "report.html").stat().st_size
+
+
+@pytest.mark.parametrize("mishap", ["the node restarts", "the data is briefly away"])
+def test_a_supernode_that_loses_its_session_takes_new_keys_and_the_trees_are_the_same(deployment, mishap):
+    """The app as a SuperNode calls it, with nothing kept between messages but `Context.state`."""
+    arguments, data, levels = ["model=xgboost", "model.trees=3"], deployment.network / "north" / DATA, []
+
+    def node(name):
+        context = Context(1, 2, {"site": str(deployment.network / name)}, RecordDict(), {})
+
+        def answer(message, _):
+            if name == "north" and kind_of(message) == "Histograms":
+                levels.append(message)
+                if len(levels) == 5 and mishap == "the node restarts":
+                    context.state.clear()
+                elif len(levels) == 5:
+                    away = data.rename(data.with_suffix(".away"))
+                    reply = supernode_app(message, context)
+                    away.rename(data)
+                    return reply
+            return supernode_app(message, context)
+
+        return answer
+
+    job = replace(deployment.job(*arguments), forgetful=True)
+    coordinate(InlineGrid(map(node, deployment.names)), job)
+    for name in deployment.names:
+        masks = masks_used(deployment.audit(name))
+        assert len(set(masks)) == len(masks) and len({keys for keys, _ in masks}) == 2
+    assert model_in(job.out) == model_in(deployment.inline(*arguments))
 
 
 def test_the_bundle_that_goes_to_every_node_is_two_files():
