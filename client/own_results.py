@@ -9,6 +9,7 @@ from client.cohort import Cohort, column_values
 from common.command import log
 from common.files import write_csv
 from common.predictors import NetworkModel, SavedModel
+from common.questions.kinds import PARTS
 
 
 def keep(cohort: Cohort, saved: SavedModel) -> None:
@@ -21,6 +22,7 @@ def keep(cohort: Cohort, saved: SavedModel) -> None:
         saved.model_copy(update={"model": model}).write(cohort.folder / "model-own-layers")
     shutil.rmtree(cohort.folder / own_layers.FOLDER, ignore_errors=True)
     _describe_patients(cohort)
+    _describe_performance(cohort, saved)
     log.info("%s has finished. Its copy of the model and its own tables are in %s.", cohort.name, cohort.folder)
 
 
@@ -37,3 +39,19 @@ def _describe_patients(cohort: Cohort) -> None:
         count = None if column.numeric else int(values.sum())
         lines.append((column.name, len(values), len(patients) - len(values), count, *numbers))
     write_csv(cohort.folder / "patients.csv", ("variable", "present", "missing", "count", "mean", "sd"), lines)
+
+
+def _describe_performance(cohort: Cohort, saved: SavedModel) -> None:
+    """Of each class against the rest, on this hospital's held-out patients."""
+    lines = []
+    for part in PARTS[1:]:
+        rows = cohort.rows_for_local_use(part)
+        margins = scoring.margins(saved.model, saved.study, cohort.patients.values, rows)
+        probabilities = np.exp(scoring.log_probabilities(margins))
+        for k in range(len(saved.study.classes))[-margins.shape[1] :] if len(rows) else ():
+            scores, is_event = probabilities[:, k], cohort.patients.outcome[rows] == k
+            others, events = np.sort(scores[~is_event]), scores[is_event]
+            wins = sum(int(np.searchsorted(others, events, side).sum()) for side in ("left", "right")) / 2
+            auc = wins / len(others) / len(events) if len(others) and len(events) else None
+            lines.append((part, saved.study.classes[k], len(rows), len(events), float(scores.sum()), auc))
+    write_csv(cohort.folder / "performance.csv", ("part", "class", "patients", "observed", "expected", "auc"), lines)

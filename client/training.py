@@ -1,7 +1,7 @@
 """ClientUpdate of Zhou et al., Algorithm 1, with FedProx's proximal term and FedBN's local layers."""
 
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -25,90 +25,102 @@ from common.questions.training import (
 from common.settings import NetworkSettings
 from common.values import Array
 
+_ROWS_FOR_TRAINING_LOSS = 8192
+"""The training loss is only drawn, so a large hospital estimates it. The validation loss decides when to stop."""
 
-def _loss(margins: torch.Tensor, outcome: torch.Tensor) -> torch.Tensor:
-    if margins.shape[1] == 1:
-        return functional.binary_cross_entropy_with_logits(margins[:, 0], outcome.to(margins.dtype))
-    return functional.cross_entropy(margins, outcome)
+Rows = tuple[torch.Tensor, torch.Tensor]
+"""Prepared columns, and outcomes."""
 
 
-def batches(patients: int, settings: NetworkSettings, random: np.random.Generator) -> Iterator[Array]:
-    """Either `epochs` passes or `steps` batches. A last batch of one joins the one before: BatchNorm needs two."""
+def batches(patients: int, settings: NetworkSettings, seed: int) -> Iterator[Array | None]:
+    """`epochs` passes or `steps` batches. None is everyone. A last batch of one joins the one before, for BatchNorm."""
     size = max(settings.batch_size, 2 if settings.batch_norm else 1)
+    if patients <= size:
+        return repeat(None, settings.epochs or settings.steps)
+    random = np.random.default_rng(seed)
     if settings.epochs is None and patients >= settings.steps * size:
         return iter(random.choice(patients, (settings.steps, size), replace=False))
+    if settings.epochs is None:
+        # Whole batches only: a short last one would count as a full step, with all its noise.
+        return (random.permutation(patients)[:size] for _ in range(settings.steps))
     starts = range(size, patients - (size > 1), size)
-    passes = count() if settings.epochs is None else range(settings.epochs)
-    every = (batch for _ in passes for batch in np.split(random.permutation(patients), starts))
-    return islice(every, settings.steps) if settings.epochs is None else every
+    return (batch for _ in range(settings.epochs) for batch in np.split(random.permutation(patients), starts))
 
 
 class Trainer:
     def __init__(self, cohort: Cohort) -> None:
         self.job = cohort.shared(TRAINING, NetworkTraining)
         self.network = scoring.network_of(self.job.start, cohort.study)
-        self.parameters = list(self.network.module.parameters())
-        self.train, self.validation = self._tensors(cohort, "train"), self._tensors(cohort, "validation")
         self.own_layers = OwnLayers(cohort.folder, self.job.job) if self.job.strategy.name == "fedbn" else None
+        self._parameters = list(self.network.module.parameters())
+        self._two_classes = len(cohort.study.classes) == 2
+        self._train, validation = self._tensors(cohort, "train"), self._tensors(cohort, "validation")
+        self.patients = len(self._train[1])
+        step = max(-(-self.patients // _ROWS_FOR_TRAINING_LOSS), 1)
+        sample = self._train[0][::step].contiguous(), self._train[1][::step]
+        # (which loss, the rows, the number of patients that they stand for)
+        self._measured = [(0, sample, self.patients)] if self.patients else []
+        pieces = zip(*(tensor.split(CHUNK) for tensor in validation), strict=True)
+        self._measured += [(1, (table, outcome), len(table)) for table, outcome in pieces if len(table)]
 
-    def _tensors(self, cohort: Cohort, part: Part) -> tuple[torch.Tensor, torch.Tensor]:
+    def _tensors(self, cohort: Cohort, part: Part) -> Rows:
         rows, model = cohort.rows(part), self.job.start
         table = np.empty((len(rows), len(model.columns)), np.float32)
         for place, chunk in enumerate(chunks(rows)):
             table[place * CHUNK :][: len(chunk)] = scoring.inputs(model, cohort.study, cohort.patients.values, chunk)
-        return torch.from_numpy(table), torch.from_numpy(cohort.patients.outcome[rows].astype(np.int64))
+        outcome = torch.from_numpy(cohort.patients.outcome[rows])
+        return torch.from_numpy(table), outcome[:, None].float() if self._two_classes else outcome.long()
 
-    def summed_loss(self, table: torch.Tensor, outcome: torch.Tensor, most: int | None = None) -> float:
-        """With `most`, estimated from evenly spaced rows."""
-        step = -(-len(outcome) // most) if most else 1
-        if not len(outcome):
-            return 0.0
-        with torch.no_grad():
-            margins = torch.cat([self.network.module(part) for part in table[::step].split(CHUNK)])
-            return float(_loss(margins, outcome[::step])) * len(outcome)
+    def _loss(self, table: torch.Tensor, outcome: torch.Tensor) -> torch.Tensor:
+        loss = functional.binary_cross_entropy_with_logits if self._two_classes else functional.cross_entropy
+        return loss(self.network.module(table), outcome)
 
-    def descend(self, random: np.random.Generator) -> None:
+    @torch.no_grad()
+    def summed_losses(self) -> Array:
+        losses = np.zeros(2)
+        for place, rows, patients in self._measured:
+            losses[place] += self._loss(*rows).item() * patients
+        return losses
+
+    def descend(self, seed: int) -> None:
         """Plain SGD. Weight decay spares biases and BatchNorm, so the mean prediction stays the event rate."""
-        (table, outcome), settings, module = self.train, self.job.start.settings, self.network.module
+        settings, module = self.job.start.settings, self.network.module
         mu = self.job.strategy.mu if self.job.strategy.name == "fedprox" else 0.0
-        anchors = [parameter.detach().clone() for parameter in self.parameters] if mu else []
+        values = [parameter.data for parameter in self._parameters]
+        anchors = [value.clone() for value in values] if mu else values
         # With a single patient there are no batch statistics, so the running ones serve.
-        module.train(settings.batch_norm and len(outcome) > 1)
-        for batch in batches(len(outcome), settings, random):
-            rows = torch.from_numpy(batch)
-            loss = _loss(module(table.index_select(0, rows)), outcome.index_select(0, rows))
-            gradients = torch.autograd.grad(loss, self.parameters)
-            with torch.no_grad():
-                for place, (parameter, gradient) in enumerate(zip(self.parameters, gradients, strict=True)):
-                    if parameter.dim() > 1:
-                        gradient.add_(parameter, alpha=settings.weight_decay)
-                    if mu:
-                        gradient.add_(parameter - anchors[place], alpha=mu)
-                    parameter.sub_(gradient, alpha=settings.learning_rate)
-        module.eval()
+        if normalising := settings.batch_norm and self.patients > 1:
+            module.train()
+        for batch in batches(self.patients, settings, seed):
+            rows = self._train if batch is None else (t.index_select(0, torch.from_numpy(batch)) for t in self._train)
+            gradients = torch.autograd.grad(self._loss(*rows), self._parameters)
+            for value, gradient, anchor in zip(values, gradients, anchors, strict=True):
+                if value.dim() > 1:
+                    gradient.add_(value, alpha=settings.weight_decay)
+                if mu:
+                    gradient.add_(value - anchor, alpha=mu)
+                value.sub_(gradient, alpha=settings.learning_rate)
+        if normalising:
+            module.eval()
 
 
 def local_update(cohort: Cohort, question: LocalUpdate) -> UpdateSums:
-    if (
-        question.resting
-        and not cohort.plan.own_results
-        and set(question.resting) != set(cohort.plan.hospitals("train"))
-    ):
+    resting = set(question.resting)
+    if resting and not cohort.plan.own_results and resting != set(cohort.plan.hospitals("train")):
         raise Refusal(Reason.OWN_RESULTS)
     trainer = cohort.cached(Trainer, lambda: Trainer(cohort))
     vector, is_norm, own_layers = trainer.network.vector, trainer.network.is_norm, trainer.own_layers
     vector[:] = question.weights
     if own_layers and (layers := own_layers.before(question.round)) is not None:
         vector[is_norm] = layers
-    # The training loss is only drawn, so a large hospital estimates it. The validation loss decides when to stop.
-    losses = np.array([trainer.summed_loss(*trainer.train, most=8192), trainer.summed_loss(*trainer.validation)])
-    patients = 0 if cohort.name in question.resting else len(trainer.train[1])
+    losses = trainer.summed_losses()
+    patients = 0 if cohort.name in resting else trainer.patients
     if patients:
-        trainer.descend(np.random.default_rng(salt("batches", cohort.settings.seed, cohort.name, question.round)))
+        trainer.descend(salt("batches", cohort.settings.seed, cohort.name, question.round))
         if own_layers:
             own_layers.save(question.round, vector[is_norm])
-    weighted = to_fixed(patients * vector.astype(np.float64), WEIGHT_BITS)
-    return UpdateSums(weighted, np.array(patients), to_fixed(losses, WEIGHT_BITS))
+    fixed = to_fixed(np.concatenate([vector * np.float64(patients), losses]), WEIGHT_BITS)
+    return UpdateSums(fixed[:-2], np.array(patients), fixed[-2:])
 
 
 def keep_own_layers(cohort: Cohort, question: KeepOwnLayers) -> NothingSummed:

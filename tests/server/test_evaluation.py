@@ -275,3 +275,19 @@ def test_a_saved_model_is_judged_on_other_hospitals_without_training(tmp_path):
     assert results.metrics["test"].auc == pytest.approx(metrics.roc_auc_score(others["y"], p), abs=0.001)
     with pytest.raises(ConsiliumError, match="other variables"):
         run(tmp_path, "study=pte", f"saved_model={out / 'model'}")
+
+
+def test_each_hospital_keeps_its_own_tables(tmp_path):
+    table = synthetic_table(800).assign(part=lambda t: np.where(t.index % 2, "train", "test"))
+    arguments = write_study(tmp_path, table)
+    results, out = run(tmp_path, *arguments, "model=xgboost", "model.trees=3", "split.column=part")
+    own, folder = (
+        table.assign(p=predictions(out, arguments)[:, 1]).query("hospital == 'C'"),
+        out / "hospitals/C/results" / results.run,
+    )
+    assert pd.read_csv(folder / "patients.csv", index_col=0).loc["x2", "mean"] == pytest.approx(own["x2"].mean())
+    (line,), test = pd.read_csv(folder / "performance.csv").itertuples(), own.query("part == 'test'")
+    assert (line.observed, line.expected, line.auc) == pytest.approx(
+        (test["y"].sum(), test["p"].sum(), metrics.roc_auc_score(test["y"], test["p"]))
+    )
+    assert (folder / "model" / "xgboost.json").read_bytes() == (out / "model" / "xgboost.json").read_bytes()

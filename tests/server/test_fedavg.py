@@ -168,5 +168,5 @@ def test_a_diverging_network_is_an_error_that_names_the_learning_rate(tmp_path):
 
 def test_an_epoch_sees_every_patient_once_and_no_batch_of_one(tmp_path):
     settings = configure(tmp_path, "model.epochs=2", "model.batch_size=4").settings(test_hospitals=False)
-    drawn = list(batches(9, settings.candidates["logistic"].model, np.random.default_rng(0)))
+    drawn = list(batches(9, settings.candidates["logistic"].model, 0))
     assert list(map(len, drawn)) == [4, 5, 4, 5] and np.bincount(np.concatenate(drawn)).tolist() == [2] * 9
