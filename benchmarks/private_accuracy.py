@@ -1,12 +1,13 @@
 """python -m benchmarks.private_accuracy DATA: test AUC of private_trees beside xgboost, as a Markdown table."""
 
 import argparse
+import logging
 import statistics
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from client.data.patients import Patients
-from common.command import command
+from common.command import command, log
 from common.study import load_study
 from simulation.simulate import SimulationConfig, load_pooled, simulate
 
@@ -40,6 +41,7 @@ def main() -> None:
     if options.runs < 2:
         parser.error("a standard deviation needs at least two runs")
     with command():
+        log.setLevel(logging.ERROR)
         print(f"| Study | {' | '.join(MODELS)} |\n|{'---|' * (len(MODELS) + 1)}")
         for study in options.studies:
             patients, cells = load_pooled(load_study(study), options.data / study), []

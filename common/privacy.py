@@ -4,8 +4,8 @@ Costs are in zero-concentrated differential privacy (rho), where they add up. On
 of integers, by at most UNIT in length, so discrete Gaussian noise of deviation s * UNIT costs 1 / (2 s^2).
 
 The noise is a sum of n hospitals' discrete Gaussians, which is not quite one itself. By Kairouz, Liu and Steinke
-(2021), that adds at most 2.5 n d exp(-pi^2 v) to the cost of d numbers, where v is a share's variance. Every share
-has v > 10^4, so the term is far below the smallest float, and within the slack that `rho_for` leaves.
+(2021), that adds at most 10 n d exp(-pi^2 v) to the Renyi divergence of d numbers, where v is a share's variance.
+The settings' limits keep v above 10^6, so the term is below the smallest float, and within the slack of `rho_for`.
 """
 
 import math
