@@ -132,7 +132,6 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
             federation.total(preparation.Census(parts=("test",)))
 
 
-@pytest.mark.xfail(strict=True, reason="client/app.py does not pass `envelope.among` to `answers.answer`")
 def test_noisy_sums_over_only_some_hospitals_are_refused_even_with_own_results(tmp_path):
     with inline_network(tmp_path, *write_study(tmp_path, synthetic_table(200)), PRIVATE) as (grid, job):
         federation = Run(grid, job).everyone
