@@ -40,6 +40,8 @@ class Bars:
     lengths: Mapping[str, Sequence[float]]
     """By row, and then by the series that are stacked in it."""
     notes: Mapping[str, str] = field(default_factory=dict)
+    undivided: Mapping[str, float] = field(default_factory=dict)
+    """Drawn grey, for rows whose total is known and whose parts are not."""
 
 
 def _frame(
@@ -126,7 +128,11 @@ def _draw_bars(charts: Sequence[Bars], series: Sequence[str]) -> Canvas:
         for look, length, end in zip(looks, lengths.T, lengths.cumsum(axis=1).T, strict=True):
             paint = {"facecolor": look.get_facecolor(), "edgecolor": "white", "hatch": look.get_hatch()}
             axes.barh(y, length, 0.75, end - length, linewidth=0.4, **paint)  # type: ignore[arg-type]
-        axes.set(xlabel=chart.axis, xlim=(0, 1.03 * lengths.sum(axis=1).max(initial=0) or 1))
+        axes.barh(
+            [names.index(name) for name in chart.undivided], list(chart.undivided.values()), 0.75, color="#CCCCCC"
+        )
+        longest = max([*lengths.sum(axis=1), *chart.undivided.values()])
+        axes.set(xlabel=chart.axis, xlim=(0, 1.03 * longest or 1))
         for name, note in chart.notes.items():
             canvas.text(right, _middle(names.index(name)), note)
     left = panels[0][0].get_position().x0 * canvas.width

@@ -109,11 +109,11 @@ def cost_figure(entries: Mapping[str, Entry], tables: Tables, runtime: str) -> l
     ]
     caption = (
         f"Figure 9. The cost of training, on one machine ({runtime}). Federated traffic counts both directions. "
-        "Centralised training sends the training and validation patients once; its time leaves that out."
+        "The raw data is the study's table of training and validation patients, which centralised training sends "
+        "once; its time leaves that out."
     )
     ratio = sent[first] / raw
     verdict = "costs more traffic than pooling" if ratio > 1 else "saves traffic"
-    finding = (
-        f"Here federation {verdict}: {first} sent {ratio:,.2f} times the bytes of the raw data ({size(raw).text})."
-    )
+    times = f"{ratio:,.0f}" if ratio > 10 else f"{ratio:.2f}"
+    finding = f"Here federation {verdict}: {first} sent {times} times the bytes of the raw data ({size(raw).text})."
     return [bar_plot("figure-9", caption, charts), finding]

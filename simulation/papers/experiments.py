@@ -81,9 +81,7 @@ class Experiments:
         return records
 
     def over_seeds(self, settings: Sequence[Sequence[str]]) -> list[Group]:
-        records = self.run(
-            [[*own, "baselines=[centralised]", f"seed={seed}"] for own in settings for seed in self.seeds]
-        )
+        records = self.run([[*own, f"seed={seed}"] for own in settings for seed in self.seeds])
         if not (groups := groups_of(records)):
             raise ConsiliumError(f"No job finished. {failures(records)[0]}")
         return groups
@@ -91,8 +89,8 @@ class Experiments:
     def publish(self, paper: str, results: Results, opening: Sequence[Block], sections: Sequence[Section]) -> None:
         view = (
             "This page is a simulation's view, for whoever holds all the rows: it hides no small count (min_cell=1). "
-            "Share it only as you would share the data. The paper's cohort is private, so these are counterparts of "
-            "its tables and figures on other patients, and not its numbers."
+            "Share it only as you would share the data. The paper's main cohort is private, so these are "
+            "counterparts of its tables and figures on other patients, and not its numbers."
         )
         failed = failures(self.records)
         command = " ".join([*self.defaults, *(one for one in self.typed if key_of(one) not in ("data", "out"))])

@@ -75,7 +75,7 @@ def _spread(groups: Sequence[Group]) -> list[Block | None]:
         ends = (number(end(known) if known else None) for end in (min, max))
         rows.append([arm.label, count(len(known)), summary.spread_cell(arm, "test", "auc"), *ends])
     header = ["Model", "Seeds", "Mean ± SD", "Lowest", "Highest"]
-    note = "Each seed draws another split. “centralised” is the same algorithm at one hospital that holds everyone."
+    note = "Each seed draws another split, and selects the features again."
     return [
         "The paper's Figure 5 repeats Figures 3 and 4 on the open stroke data, with an AUC of 0.708 from one split; "
         "study=cves gives its counterpart. One split says little where test patients are few, so here is the spread.",

@@ -131,7 +131,7 @@ def reproduce(typed: Sequence[str]) -> None:
     settings = settings if experiments.hospitals else settings[1:]
     with fresh(experiments.out):
         announce(f"Training under {len(settings)} distributions, with {several(len(experiments.seeds), 'seed')}.")
-        groups = experiments.over_seeds(settings)
+        groups = experiments.over_seeds([[*own, "baselines=[centralised]"] for own in settings])
         results = groups[0].best().results
         roles, seed = list(results.hospitals.values()), results.settings.seed
         announce(f"Comparing models, features, hospitals and strategies at seed {seed}.")

@@ -103,8 +103,11 @@ def class_counts(name: str, lead: str, groups: Sequence[Group]) -> list[Block | 
             f"{lead}The outcomes at each training hospital under {group.label}, in the job with the best validation "
             f"AUC (seed {results.settings.seed})."
         )
+        undivided = {name: hospitals[name].n or 0 for name, counts in lengths.items() if not any(counts)}
+        if undivided:
+            caption += " A grey bar's outcomes are hidden; min_cell=1 shows them."
         if place < _GROUPS_DRAWN:
-            bars = Bars(group.label, "Patients", lengths, notes)
+            bars = Bars(group.label, "Patients", lengths, notes, undivided)
             plots.append(bar_plot(f"{name}-{place + 1}", caption, [bars], [f"outcome {one}" for one in classes]))
     header = ["Setting", "Hospital", "Role", "Patients", *(f"Outcome {one}" for one in every_class)]
     return [*plots, Table(name, "Each hospital's class counts, in each setting's best job", header, rows, labels=3)]
