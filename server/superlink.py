@@ -36,22 +36,34 @@ class PromptGrid(LockstepGrid):
         return replies
 
 
-app = ServerApp()
-
-
-@app.main()
-def main(grid: Grid, context: Context) -> None:
-    """The run's `arguments` are those of `python -m server`."""
+def _coordinate(grid: Grid, arguments: str) -> None:
     # Every hospital's process imports this module too, by way of the shim.
+    from hydra.errors import HydraException
+    from omegaconf.errors import OmegaConfBaseException
+
     from server.command_line import compose
     from server.configuration import ServerConfig, validated
     from server.job import claimed
     from server.serving import job_for, run_and_report
 
     try:
-        job = job_for(validated(ServerConfig, compose("server", shlex.split(str(context.run_config["arguments"])))))
-        with claimed(job.out):
-            run_and_report(PromptGrid(grid), replace(job, forgetful=True))
+        values = compose("server", shlex.split(arguments))
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise ConsiliumError(f"arguments: {cause}. `python -m server --help` lists the settings.") from None
+    job = job_for(validated(ServerConfig, values))
+    with claimed(job.out):
+        run_and_report(PromptGrid(grid), replace(job, forgetful=True))
+
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    """The run's `arguments` are those of `python -m server`."""
+    try:
+        _coordinate(grid, str(context.run_config["arguments"]))
     except (ConsiliumError, OSError) as error:
         log.error("Error: %s", explain_failure(error))
         raise error.with_traceback(None) from None  # Only an exception makes Flower mark the run as failed.

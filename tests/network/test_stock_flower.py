@@ -9,8 +9,10 @@ import pytest
 from flwr.app import Context, RecordDict
 
 from client.supernode import app as supernode_app
+from common.errors import ConsiliumError
 from common.policy import Policy
 from server.app import coordinate
+from server.superlink import app as superlink_app
 from simulation.network import DATA
 from simulation.runtimes import InlineGrid
 from tests.network.deployment import TRAINING, Deployment, kind_of, masks_used, model_in
@@ -105,6 +107,14 @@ def test_a_supernode_that_loses_its_session_takes_new_keys_and_the_trees_are_the
         masks = masks_used(deployment.audit(name))
         assert len(set(masks)) == len(masks) and len({keys for keys, _ in masks}) == 2
     assert model_in(job.out) == model_in(deployment.inline(*arguments))
+
+
+@pytest.mark.parametrize(("arguments", "cause"), [("modle=glm", "modle"), ("model=glmm", "glmm"), ("out='a", "quot")])
+def test_a_mistake_in_the_arguments_fails_the_run_with_one_message(logged, arguments, cause):
+    with pytest.raises(ConsiliumError, match=cause):
+        superlink_app(InlineGrid([]), Context(1, 1, {}, RecordDict(), {"arguments": arguments}))
+    (said,) = logged
+    assert said.startswith("Error: arguments: ") and "\n" not in said
 
 
 def test_the_bundle_that_goes_to_every_node_is_two_files():
