@@ -29,9 +29,16 @@ def declared_bins(study: Study, places: Sequence[int], max_bin: int) -> Bins:
             f"private_trees takes its split points from declared ranges, and the study {study.name} gives none for: "
             f"{names}. Give each a `range: [low, high]`{counts}, from clinical knowledge and not from the data."
         )
-    edges = min(max_bin, MAX_BIN - 1) + 1
-    cuts = [np.linspace(*np.clip(f.range, -_LARGEST, _LARGEST), edges)[1:-1] if f.range else [1] for f in features]
-    return Bins(cuts=tuple(np.unique(np.asarray(some, np.float32)) for some in cuts))
+    count = min(max_bin, MAX_BIN - 1)
+    return Bins(cuts=tuple(_even_cuts(feature.range, count) for feature in features))
+
+
+def _even_cuts(span: tuple[float, float] | None, count: int) -> Array:
+    """A flag or a level has no range, and one cut."""
+    if span is None:
+        return np.ones(1, np.float32)
+    low, high = np.clip(span, -_LARGEST, _LARGEST)
+    return np.unique(np.linspace(float(low), float(high), count + 1)[1:-1].astype(np.float32))
 
 
 def _group(cuts: Array) -> int:

@@ -8,6 +8,7 @@ import pytest
 import shap
 import xgboost
 
+from benchmarks.private_accuracy import SPREADS, held_out_auc
 from client.app import HospitalApp
 from client.budget import Ledger
 from client.scoring import inputs
@@ -15,6 +16,7 @@ from common.errors import ConsiliumError
 from common.policy import Policy
 from common.predictors import SavedModel
 from common.privacy import epsilon_of
+from common.study import load_study
 from common.wire import Payload
 from server.app import coordinate
 from server.job import Job
@@ -193,3 +195,10 @@ def test_hospitals_that_keep_nothing_between_messages_train_the_same_model(tmp_p
             coordinate(grid, replace(job, forgetful=forgetful))
         models.append((job.out / "model" / "xgboost.json").read_text())
     assert models[0] == models[1]
+
+
+def test_on_stroke_private_trees_predict_at_hospitals_that_did_not_train(shared_data):
+    """Real patients. Over many runs the mean is 0.76; the bound is over 5 standard errors lower."""
+    patients = load_pooled(load_study("stroke"), shared_data / "stroke")
+    aucs = [held_out_auc(patients, "study=stroke", *SPREADS["stroke"], PRIVATE, f"seed={seed}") for seed in range(2)]
+    assert np.mean(aucs) > 0.71
