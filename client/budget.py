@@ -53,18 +53,7 @@ def charge(folder: Path, policy: Policy, run: str, rho: float) -> float:
         ledger.require(rho, policy)
         spent = ledger.rho.get(run, 0.0) + rho
         write_atomically(folder / LEDGER_FILE, Ledger(rho=ledger.rho | {run: spent}).model_dump_json(indent=1))
-        _keep_renaming(folder)
     return spent
-
-
-def _keep_renaming(folder: Path) -> None:
-    """Until the folder is synced too, a power cut can bring back the file that was replaced."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def describe(folder: Path, policy: Policy) -> str:

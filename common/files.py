@@ -26,6 +26,12 @@ def write_atomically(path: Path, content: bytes | str, *, private: bool = False)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+    if os.name == "posix":  # Until the folder is synced too, a power cut can bring back the file that was replaced.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def check_format(path: Path, found: object, known: int) -> None:
