@@ -22,7 +22,7 @@ def serve(address: str, clients: int, rounds: int) -> None:
         min_fit_clients=clients,
         min_available_clients=clients,
         initial_parameters=ndarrays_to_parameters([np.zeros(WEIGHTS, np.float32)]),
-        evaluate_fn=lambda *_: times.append(time.perf_counter()),  # type: ignore[func-returns-value]
+        evaluate_fn=lambda *_: times.append(time.perf_counter()),
     )
     start_server(server_address=address, config=ServerConfig(num_rounds=rounds + 1), strategy=strategy)
     print(f"seconds {times[-1] - times[1]}")  # The first round waits for the clients.

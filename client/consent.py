@@ -80,6 +80,12 @@ def _changes(approval: Approval, earlier: tuple[Approval, ...]) -> Iterator[str]
             f"\nWarning: you approved this study before with other {' and '.join(k for k in changed if changed[k])}. "
             "Two runs can be subtracted, which shows the hospital or the patients by which they differ."
         )
+    seeds = {seed for one in (approval, *same) for seed in one.seeds}
+    if len(seeds) > 1 and not approval.exact and not approval.scope.split.column:
+        yield (
+            "\nWarning: under another seed, some training patients validate or test, and exact sums over them are "
+            "released. Differential privacy does not cover those. Approve one seed, or ask for a fixed split.column."
+        )
 
 
 def approve(

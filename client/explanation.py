@@ -40,7 +40,8 @@ def _by_column(model: Model, study: Study, table: Array) -> Array:
             # Layers that it does not know are treated as linear, and reshaping is.
             warnings.filterwarnings("ignore", "unrecognized nn.Module: (Unflatten|Flatten)")
             return np.asarray(deep.shap_values(torch.from_numpy(np.ascontiguousarray(table))))
-    trees = shap.TreeExplainer(scoring.booster_of(model), feature_perturbation="tree_path_dependent")
+    booster = scoring.booster_of(model, threaded=len(table) > 2000)
+    trees = shap.TreeExplainer(booster, feature_perturbation="tree_path_dependent")
     return np.asarray(trees.shap_values(table, check_additivity=False))
 
 

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +40,11 @@ def plain(config: DictConfig) -> dict[str, Any]:
 
 def compose(name: str, overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that these arguments would give on the command line."""
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+    with _explaining(name, overrides), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         return plain(hydra.compose(name, [_quoted(argument, sweep=False) for argument in overrides]))
 
 
-def _explain(error: Exception, name: str) -> str:
+def _explain(error: Exception, name: str, arguments: Sequence[str]) -> str:
     from common.yamlfile import close_name
 
     if isinstance(error, MissingConfigException) and error.options:
@@ -54,7 +55,7 @@ def _explain(error: Exception, name: str) -> str:
         return f"""Cannot read {error.override!r}. Write KEY=VALUE, and quote odd text twice: "KEY='a (b)'"."""
     if isinstance(error, ConfigCompositionException) and first.startswith("Could not override"):
         key = first.split("'")[1]
-        groups = [argument for argument in sys.argv[1:] if (CONF / f"{argument.replace('=', '/')}.yaml").is_file()]
+        groups = [argument for argument in arguments if (CONF / f"{argument.replace('=', '/')}.yaml").is_file()]
         known = []
         for top, value in compose(name, groups).items():
             known += [top, *(f"{top}.{inner}" for inner in value)] if isinstance(value, dict) else [top]
@@ -62,10 +63,16 @@ def _explain(error: Exception, name: str) -> str:
     return str(error).strip()
 
 
+@contextmanager
+def _explaining(name: str, arguments: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise ConsiliumError(_explain(error, name, arguments)) from None
+
+
 def launch(name: str, task: Callable[[DictConfig], Any]) -> None:
     sys.argv[1:] = [_quoted(argument, sweep=is_sweep(sys.argv)) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors come back here, and Hydra prints no traceback of its own.
-    try:
+    with _explaining(name, sys.argv[1:]):
         hydra.main(str(CONF), name, version_base="1.3")(task)()
-    except (HydraException, OmegaConfBaseException) as error:
-        raise ConsiliumError(_explain(error, name)) from None

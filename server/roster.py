@@ -19,7 +19,7 @@ from common.values import Array, Value
 from common.wire import MAX_MESSAGE, MAX_PAYLOAD, Payload, ProtocolMismatch, addressed
 from server.attendance import Attendance, HospitalLost
 
-__all__ = ["Declined", "HospitalLost", "Roster", "Traffic", "refusal_error"]
+__all__ = ["Declined", "HospitalLost", "Roster", "Traffic"]
 
 T = TypeVar("T")
 
@@ -27,7 +27,16 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
 
 
 class Declined(ConsiliumError):
-    """A hospital refused a question."""
+    """Some hospitals refused a question."""
+
+    def __init__(self, reasons: Mapping[str, Reason]) -> None:
+        self.reasons = list(dict.fromkeys(reasons.values()))
+        lines = []
+        for reason in self.reasons:
+            names = [name for name, given in reasons.items() if given is reason]
+            explanation = EXPLANATIONS[reason].format(site=names[0] if len(names) == 1 else "NAME")
+            lines.append(f"{', '.join(names)} {'declines' if len(names) == 1 else 'each decline'}: {explanation}")
+        super().__init__("\n".join(lines))
 
 
 class _Dropped(Exception):
@@ -42,15 +51,6 @@ class Traffic:
     round_trips: int = 0
     bytes_up: int = 0
     bytes_down: int = 0
-
-
-def refusal_error(reasons: Mapping[str, Reason]) -> Declined:
-    lines = []
-    for reason in dict.fromkeys(reasons.values()):
-        names = [name for name, given in reasons.items() if given is reason]
-        explanation = EXPLANATIONS[reason].format(site=names[0] if len(names) == 1 else "NAME")
-        lines.append(f"{', '.join(names)} {'declines' if len(names) == 1 else 'each decline'}: {explanation}")
-    return Declined("\n".join(lines))
 
 
 def _envelope(question: Question, **fields: object) -> Payload:
@@ -183,7 +183,7 @@ class Roster:
             elif reply.refusal is not Reason.NO_SESSION:
                 refusals[name] = reply.refusal
         if refusals:
-            raise refusal_error(refusals)
+            raise Declined(refusals)
         if len(replies) < len(payloads):
             raise _Dropped(name for name in payloads if name not in replies)
         return replies

@@ -20,7 +20,7 @@ from server.job import Job, Outcome
 from server.preparation import survey_patients
 from server.publication.cautions import drift_caution
 from server.results import RESULTS_FILE, Results, Timing
-from server.roster import Roster, refusal_error
+from server.roster import Declined, Roster
 from server.training import load_algorithms
 
 
@@ -35,7 +35,7 @@ def agree_plan(job: Job, policies: dict[str, Policy]) -> Plan:
         plan = plan.model_copy(update={"own_results": False})
     objections: dict[str, Reason] = {name: reason for name, p in policies.items() if (reason := p.objection(plan))}
     if objections:
-        raise refusal_error(objections)
+        raise Declined(objections)
     return plan
 
 

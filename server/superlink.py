@@ -38,20 +38,16 @@ class PromptGrid(LockstepGrid):
 
 def _coordinate(grid: Grid, arguments: str) -> None:
     # Every hospital's process imports this module too, by way of the shim.
-    from hydra.errors import HydraException
-    from omegaconf.errors import OmegaConfBaseException
-
     from server.command_line import compose
     from server.configuration import ServerConfig, validated
     from server.job import claimed
     from server.serving import job_for, run_and_report
 
     try:
-        values = compose("server", shlex.split(arguments))
-    except (HydraException, OmegaConfBaseException, ValueError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise ConsiliumError(f"arguments: {cause}. `python -m server --help` lists the settings.") from None
-    job = job_for(validated(ServerConfig, values))
+        words = shlex.split(arguments)
+    except ValueError as error:
+        raise ConsiliumError(f"arguments: {error}.") from None
+    job = job_for(validated(ServerConfig, compose("server", words)))
     with claimed(job.out):
         run_and_report(PromptGrid(grid), replace(job, forgetful=True))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from common.columns import columns_of
 from common.command import log
-from common.policy import EXPLANATIONS, Reason
+from common.policy import Reason
 from common.predictors import TreeModel
 from common.privacy import UNIT, Mechanism, epsilon_of, survey_weights
 from common.questions.private import Leaves, Survey
@@ -146,7 +146,7 @@ def fit(task: Task, settings: PrivateTreeSettings) -> Fitted:
                 measured = measure(chooser.draw(min(each_round, settings.trees - done), depth, random))
             except Declined as declined:
                 # The trees that have been paid for are worth keeping.
-                if rounds and EXPLANATIONS[Reason.MAX_EPSILON] in str(declined):
+                if rounds and declined.reasons == [Reason.MAX_EPSILON]:
                     break
                 raise
             if not len(measured.sums):  # The budget ran out here before this run was resumed.

@@ -108,6 +108,15 @@ def test_changed_data_needs_a_new_approval_which_says_why(deployment, capsys):
     assert (deployment.inline() / "results.json").exists()
 
 
+@pytest.mark.parametrize(("seeds", "warned"), [(None, False), ((0, 9), True)])
+def test_approving_private_trees_for_several_seeds_says_what_that_costs(tmp_path, capsys, seeds, warned):
+    deployment = Deployment(tmp_path, approved=False)
+    with pytest.raises(Declined):
+        deployment.inline("model=private_trees")
+    approve(deployment.network / "north", seeds, None, None, confirmed=True)
+    assert ("Differential privacy does not cover those" in capsys.readouterr().out) == warned
+
+
 def test_approve_shows_what_is_read_and_revealed_and_with_whom_and_takes_only_yes(tmp_path, capsys, monkeypatch):
     deployment = Deployment(tmp_path, approved=False)
     north = deployment.network / "north"

@@ -114,7 +114,7 @@ def test_a_mistake_in_the_arguments_fails_the_run_with_one_message(logged, argum
     with pytest.raises(ConsiliumError, match=cause):
         superlink_app(InlineGrid([]), Context(1, 1, {}, RecordDict(), {"arguments": arguments}))
     (said,) = logged
-    assert said.startswith("Error: arguments: ") and "\n" not in said
+    assert said.startswith("Error: ") and "\n" not in said
 
 
 def test_the_bundle_that_goes_to_every_node_is_two_files():
