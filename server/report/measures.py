@@ -29,6 +29,8 @@ _AT_THRESHOLD = ("accuracy", "precision", "recall", "f1", "specificity", "npv")
 def measure(performance: Performance, name: str, *, interval: bool = True) -> Cell:
     if name in performance.at_least:
         return at_least(performance.at_least[name])
+    if name == "recall" and performance.classes and not any(performance.classes[1:]):
+        return absent(hidden=False)  # results.json follows scikit-learn, which calls this 0.
     # With its classes published, a slice hides only what follows from the threshold.
     hidden = performance.hidden and (performance.classes is None or name in _AT_THRESHOLD)
     return number(getattr(performance, name), performance.intervals.get(name) if interval else None, hidden=hidden)

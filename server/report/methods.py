@@ -140,7 +140,7 @@ def record_section(results: Results) -> Section:
         "Study hash": results.study.digest,
         "Seed": str(results.settings.seed),
         "Versions": versions(results),
-        "Time": f"{results.timing.train_s:.1f} s of training, {results.timing.total_s:.1f} s in all",
+        "Time in training": f"{results.timing.train_s:.1f} s",
         "Traffic in training": (
             f"{several(sent.round_trips, 'exchange')}; {size(sent.bytes_up).text} from the hospitals, "
             f"{size(sent.bytes_down).text} to them"

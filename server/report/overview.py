@@ -46,6 +46,12 @@ def _what_was_done(results: Results) -> str:
     )
 
 
+def _share(judged: Performance, name: str) -> str | None:
+    if name in judged.at_least:
+        return f"at least {int(round(100 * judged.at_least[name], 6))}%"
+    return None if (value := getattr(judged, name)) is None else f"{value:.0%}"
+
+
 def _two_classes(results: Results, judged: Performance) -> Iterator[str]:
     event = f"outcome “{results.study.classes[1]}”"
     if judged.auc is not None:
@@ -53,10 +59,10 @@ def _two_classes(results: Results, judged: Performance) -> Iterator[str]:
             f"Given one patient with {event} and one without, the model gives the first the higher risk "
             f"{judged.auc:.0%} of the time (the AUC; chance is 50%)."
         )
-    if judged.recall is not None and judged.specificity is not None:
+    if judged.auc is not None and (found := _share(judged, "recall")) and (spared := _share(judged, "specificity")):
         yield (
-            f"At a threshold of {results.threshold:.3g} it finds {judged.recall:.0%} of the patients with {event}, "
-            f"and calls {judged.specificity:.0%} of the others low risk."
+            f"At a threshold of {results.threshold:.3g} it finds {found} of the patients with {event}, "
+            f"and calls {spared} of the others low risk."
         )
     if judged.observed_expected is not None:
         yield f"For every 100 events that it predicted, {100 * judged.observed_expected:.0f} occurred."

@@ -89,7 +89,8 @@ def benchmark_table(entries: Mapping[str, Entry]) -> Table:
     ]
     header = ["Model", *(NAMES[key] for key in _MEASURES), "Models", "Seconds", "Bytes sent", "Exchanges"]
     note = (
-        "Only the first row selects features. Stock XGBoost has the federated trees' settings; scikit-learn's MLP and "
+        "Only the first row selects features, and its cost includes the trees and SHAP values that rank them. "
+        "Stock XGBoost has the federated trees' settings; scikit-learn's MLP and "
         "random forest have their defaults and mean imputation. “Alone” gives the mean ± SD over the hospitals that "
         "have two classes to train on, and the slowest one's time."
     )

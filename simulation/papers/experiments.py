@@ -27,10 +27,13 @@ _RUNS = 10
 _SET_BY_THE_PAGE = ("min_cell", "compare", "baselines", "saved_model", "folds")
 
 
+def _last_of_each(overrides: Sequence[str]) -> list[str]:
+    return list({key_of(one): one for one in overrides}.values())
+
+
 def _values(overrides: Sequence[str]) -> dict[str, Any]:
-    """Of overrides with one key, the last counts."""
     try:
-        return compose("simulation", list({key_of(one): one for one in overrides}.values()))
+        return compose("simulation", _last_of_each(overrides))
     except (HydraException, OmegaConfBaseException) as error:
         reason = str(error).strip().splitlines()[0]
         raise ConsiliumError(f"{reason} `python -m simulation --help` lists the settings.") from None
@@ -93,7 +96,9 @@ class Experiments:
             "counterparts of its tables and figures on other patients, and not its numbers."
         )
         failed = failures(self.records)
-        command = " ".join([*self.defaults, *(one for one in self.typed if key_of(one) not in ("data", "out"))])
+        command = " ".join(
+            one for one in _last_of_each(self.defaults + self.typed) if key_of(one) not in ("data", "out")
+        )
         record = f"Settings: {command}. Study hash: {results.study.digest}. Versions: {versions(results)}."
         first = Section("About this page", [*opening, view, *map(Caution, [*results.warnings, *failed])])
         page = Page(f"{paper}, on {results.study.name}", results.study, [first, *sections, Section("Record", [record])])

@@ -57,7 +57,7 @@ def _beeswarms(results: Results, run: Path) -> list[Block]:
         for number_, name in enumerate(list(results.hospitals)[:_HOSPITALS_SHOWN], start=1):
             path = hospital_folder(run, name) / "results" / results.run / f"beeswarm-{place}.png"
             if path.is_file():
-                caption = f"Figure 4. Outcome “{outcome}”, as drawn at {name}. Each dot is a patient."
+                caption = f"Figure 4. Outcome “{outcome}”, as drawn by the hospital “{name}”. Each dot is a patient."
                 pictures.append(Picture(f"figure-4-class-{place}-hospital-{number_}", caption, path.read_bytes()))
     return pictures
 

@@ -77,7 +77,8 @@ def _models(results: Results | None) -> list[Block | None]:
 def _feature_groups(results: Results | None) -> list[Block | None]:
     if results is None:
         return [_NOT_RUN]
-    return _compared(3, "Discrete features, continuous features, and both.", results, "C (both)", _GROUPS)
+    about = "Feature groups. B drops only the flags that are cut from a number, so it equals C where there are none."
+    return _compared(3, about, results, "C (both)", _GROUPS)
 
 
 def _alone(results: Results) -> list[Block | None]:

@@ -12,7 +12,7 @@ from server.terminal import plain_console
 from simulation.sweep.groups import Group
 from simulation.sweep.summary import SUMMARY_PAGE, SUMMARY_TABLE, means_table, tests_table
 
-_LABEL_WIDTH, _CELL_WIDTH = 21, 16
+_LABEL_WIDTH, _CELL_WIDTH = 20, 15
 
 
 def _print(console: Console, table: Table) -> None:

@@ -160,7 +160,7 @@ def test_the_page_needs_nothing_but_results_json(three, tmp_path):
 def test_hidden_values_are_told_from_those_that_cannot_be_estimated(two, tmp_path):
     results = two[0]
     metrics = {
-        "train": Performance(n=50, classes=(50, 0)),
+        "train": Performance(n=50, classes=(50, 0), recall=0),
         "validation": Performance(n=None, hidden=True),
         "test": Performance(n=90, classes=(70, 20), hidden=True, auc=0.8, at_least={"recall": 0.75}),
     }
@@ -168,7 +168,7 @@ def test_hidden_values_are_told_from_those_that_cannot_be_estimated(two, tmp_pat
     rows = table(tmp_path, "performance")
     assert [rows["AUC"][part] for part in ("Training", "Validation", "Test")] == ["not estimable", "hidden", "0.8"]
     assert (rows["Accuracy"]["Test"], rows["Calibration slope"]["Test"]) == ("hidden", "not estimable")
-    assert rows["Recall (sensitivity)"]["Test: at least"] == "0.75"
+    assert [rows["Recall (sensitivity)"][key] for key in ("Training", "Test: at least")] == ["not estimable", "0.75"]
     assert not (tmp_path / "tables/confusion.csv").exists()
     assert (at_least(2 / 3).text, at_least(0.29).text) == ("≥ 0.666", "≥ 0.290")
 
