@@ -15,9 +15,10 @@ import xgboost
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
-from client.cohort import TEST, TRAIN, design, split_patients
+from client.cohort import design, split_patients
 from client.data.patients import Patients
 from common.columns import columns_of
+from common.parts import TEST, TRAIN
 from common.settings import BoostSettings
 from common.study import load_study
 from common.yamlfile import write_yaml

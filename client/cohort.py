@@ -10,15 +10,15 @@ import numpy as np
 from client.data.patients import Patients
 from client.site import Site
 from common.columns import Column, columns_of
+from common.parts import PARTS, TEST, TRAIN, VALIDATION, Part
 from common.plan import Plan
 from common.policy import Reason, Refusal
-from common.questions.kinds import PARTS, Part
 from common.questions.training import FOLD, Fold
 from common.values import Array
 
 T = TypeVar("T")
 
-TRAIN, VALIDATION, TEST, UNUSED = range(4)
+UNUSED = -1
 CHUNK = 32_768
 """Rows at a time, wherever a float copy of a large table would not be worth its memory."""
 

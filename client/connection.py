@@ -65,7 +65,7 @@ class Connection:
             known = trouble
             if self._joined:
                 pause = _FIRST_PAUSE_S
-                log.info("%s lost the coordinator, or its run ended. Waiting for it.", name)
+                log.info("%s is waiting for the coordinator again.", name)
             elif not self._ever_joined and 0 < wait_s < now - started:
                 raise ConsiliumError(
                     f"No coordinator answered at {self._address} within {wait_s:g} s. Check that `python -m server` "

@@ -56,7 +56,8 @@ def _reveals(approval: Approval, policy: Policy) -> Iterator[str]:
         else "no. It refuses model=xgboost, whose exact histograms can give single patients away."
     )
     yield f"  max_epsilon: {policy.max_epsilon:g}. The differential-privacy budget for all private_trees runs together."
-    split = approval.scope.split
+    split, (first, last) = approval.scope.split, approval.seeds
+    seeds = f"seed {first}" if first == last else f"seeds {first} to {last}"
     shares = (
         f"by the column {split.column!r}"
         if split.column

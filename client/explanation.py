@@ -8,7 +8,7 @@ import shap
 
 from client import scoring
 from client.cohort import Cohort, draw
-from common.columns import columns_of
+from common.columns import by_importance, columns_of
 from common.files import write_csv
 from common.policy import Reason, Refusal
 from common.predictors import LinearModel, Model, NetworkModel, margin_count
@@ -67,8 +67,7 @@ def importance(cohort: Cohort, question: Importance) -> ImportanceSums:
     absolute = np.abs(explained.values).sum(axis=0)
     if question.keep and len(rows):
         classes = study.classes[-absolute.shape[1] :]
-        used = sorted({column.feature for column in cohort.select(model.columns)})
-        ranking = sorted(used, key=lambda feature: -absolute[feature].sum())
+        ranking = by_importance(cohort.select(model.columns), absolute / len(rows))
         lines = [(study.features[feature].name, *(absolute[feature] / len(rows)).tolist()) for feature in ranking]
         write_csv(cohort.folder / "ranking.csv", ("feature", *(f"mean_abs_shap_{name}" for name in classes)), lines)
         if cohort.site.draws_figures:

@@ -8,8 +8,8 @@ from client import own_layers, scoring
 from client.cohort import Cohort, column_values
 from common.command import log
 from common.files import write_csv
+from common.parts import PARTS
 from common.predictors import NetworkModel, SavedModel
-from common.questions.kinds import PARTS
 
 
 def keep(cohort: Cohort, saved: SavedModel) -> None:

@@ -10,6 +10,7 @@ import pyarrow.csv
 from client import scoring
 from client.cohort import chunks
 from client.data.patients import Patients
+from common.columns import columns_of
 from common.errors import ConsiliumError
 from common.files import FORMULA, write_atomically
 from common.predictors import SavedModel
@@ -60,10 +61,13 @@ def predict(saved: SavedModel, patients: Patients, out: Path, *, explain: bool, 
     if saved.threshold is not None:
         predicted = (probabilities[:, 1] >= np.float32(saved.threshold)).astype(np.intp)
     explained_class = predicted if len(study.classes) > 2 else np.zeros_like(predicted)
+    every = columns_of(study.features)
+    used = {every[place].feature for place in saved.model.columns}
     columns = {
         "id" if study.id else "row": _as_text(patients.ids),
         **{f"p_{name}": probabilities[:, place] for place, name in enumerate(study.classes)},
         "predicted": _as_text(study.classes).take(predicted),
+        "missing_inputs": sum(np.isnan(patients.values[:, feature]) for feature in used),
     }
     if explain:
         columns |= {name: _as_text(texts) for name, texts in _reasons(saved, patients, explained_class).items()}

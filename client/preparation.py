@@ -35,7 +35,12 @@ def flow(cohort: Cohort, _: Flow) -> FlowCounts:
 
 def census(cohort: Cohort, question: Census) -> CensusCounts:
     outcome, classes = cohort.patients.outcome, len(cohort.study.classes)
-    return CensusCounts(np.array([np.bincount(outcome[cohort.rows(p)], minlength=classes) for p in question.parts]))
+    counts = [np.bincount(outcome[cohort.rows(part)], minlength=classes) for part in question.parts]
+    holds = [len(cohort.rows(part)) > 0 for part in cohort.settings.open_parts]
+    role = cohort.plan.roster[cohort.name].role
+    return CensusCounts(
+        np.array(counts, np.int64).reshape(-1, classes), np.outer([role == "train", role == "test"], holds) * 1
+    )
 
 
 def moments(cohort: Cohort, question: Moments) -> MomentSums:

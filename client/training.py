@@ -11,8 +11,8 @@ from client import scoring
 from client.cohort import CHUNK, Cohort, chunks, salt
 from client.own_layers import OwnLayers
 from common.masking import to_fixed
+from common.parts import Part
 from common.policy import Reason, Refusal
-from common.questions.kinds import Part
 from common.questions.training import (
     TRAINING,
     WEIGHT_BITS,

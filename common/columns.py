@@ -1,9 +1,10 @@
 """The columns that models see: a study's features, with each category coded one-hot."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from common.study import Feature
+from common.values import Array
 
 
 class Column(NamedTuple):
@@ -22,3 +23,8 @@ def columns_of(features: Sequence[Feature]) -> list[Column]:
         else:
             columns.append(Column(feature.name, index, None, feature.kind == "number"))
     return columns
+
+
+def by_importance(columns: Iterable[Column], means: Array) -> list[int]:
+    """The columns' features, by means [features, margins]. Rounded, so that the order of sums cannot decide a tie."""
+    return sorted({column.feature for column in columns}, key=lambda one: (-round(float(means[one].sum()), 9), one))

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from common.parts import PARTS, Part
 from common.values import Value
 
 MAX_DEPTH = 10
@@ -28,6 +29,7 @@ class NetworkSettings(Value):
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat
+    adapt_to_rarity: bool
 
     @model_validator(mode="after")
     def _layers_fit_the_name(self) -> Self:
@@ -140,6 +142,11 @@ class Settings(Value):
     def private(self) -> bool:
         """Whether no exact total over training patients may be asked for."""
         return any(isinstance(candidate.model, PrivateTreeSettings) for candidate in self.candidates.values())
+
+    @property
+    def open_parts(self) -> tuple[Part, ...]:
+        """Those that exact totals may be asked about."""
+        return PARTS[1:] if self.private else PARTS
 
     @property
     def tree_models(self) -> list[BoostSettings | PrivateTreeSettings]:

@@ -1,23 +1,23 @@
 """Judging a run's predictors on the same patients: overall, against each other, by subgroup and by hospital."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from common.parts import PARTS, Part
 from common.predictors import ClinicalScore, Predictor
 from common.questions.evaluation import Overlaps
-from common.questions.kinds import PARTS, Part
 from common.questions.preparation import Slice
 from common.values import Array
 from server.evaluation import measurement
 from server.evaluation.random_effects import summarise_auc, summarise_observed_expected
 from server.federation import Federation
+from server.preparation import FEWEST_TO_TUNE_ON
 from server.publication.cells import is_small, lower_bound, publishable_subgroups
-from server.publication.performance import performance
+from server.publication.performance import digits_allowed, performance, rounded
 from server.results import ByHospital, Difference, Matched, Performance
 
-_EVENTS_FOR_THRESHOLD = 5
 _PREFIX = "judged "  # Labels are users' text, and must not collide with the other shared names.
 
 
@@ -61,17 +61,18 @@ class Assessment:
         return Slice(predictor=_PREFIX + label, part=part, subgroup=subgroup)
 
     def _choose_thresholds(self, labels: list[str], census: Mapping[Part, Array], grids: measurement.Grids) -> None:
-        """On validation patients, or on training patients where those have too few events. Never on test patients."""
-        events: dict[Part, int] = {part: census[part][1] for part in self._parts if part != "test"}
-        part: Part = "validation" if events.get("validation", 0) >= _EVENTS_FOR_THRESHOLD else "train"
-        if not events.get(part):
-            self.thresholds |= dict.fromkeys(labels, 0.5)
-            return
-        slices = {label: self._slice(label, part) for label in labels}
-        tallied = measurement.tally(self._federation, {which: grids[which] for which in slices.values()})
-        sensitivity = self._federation.plan.settings.sensitivity
-        self.thresholds |= {label: tallied[which][0].threshold_for(sensitivity) for label, which in slices.items()}
-        self.threshold_from = part if self._main in labels else None
+        """On validation patients, or on training patients where those are too few to give one. Never on test ones."""
+        events: dict[Part, int] = {part: census[part][1] for part in self._parts}
+        usable: list[Part] = ["validation"] if events.get("validation", 0) >= FEWEST_TO_TUNE_ON else []
+        usable += ["train"] if events.get("train") else []
+        self.thresholds |= dict.fromkeys(labels, 0.5)
+        for part in usable:
+            slices = {label: self._slice(label, part) for label in labels}
+            tallied = measurement.tally(self._federation, {which: grids[which] for which in slices.values()})
+            sensitivity = self._federation.plan.settings.sensitivity
+            self.thresholds |= {label: tallied[which][0].threshold_for(sensitivity) for label, which in slices.items()}
+            self.threshold_from = part if self._main in labels else self.threshold_from
+            labels = [label for label in labels if self.thresholds[label] == 0]
 
     def metrics(self, label: str, min_cell: int | None = None) -> dict[Part, Performance]:
         empty = Performance(n=None, hidden=True) if self._federation.plan.settings.private else Performance(n=0)
@@ -87,15 +88,16 @@ class Assessment:
 
     def versus(self, label: str) -> dict[Part, dict[str, Difference]]:
         names = self._study.classes[1:] if len(self._study.classes) == 2 else self._study.classes
-        return {
-            part: {
-                name: difference
-                for series, name in enumerate(names)
-                if (difference := self._differences.get((self._slice(label, part), series)))
-            }
-            for part in self._parts
-            if not self._hides(part)
-        }
+        found: dict[Part, dict[str, Difference]] = {}
+        for part in self._parts:
+            both = (
+                digits_allowed(self._measured[self._slice(one, part)], self._min_cell) for one in (label, self._main)
+            )
+            digits = min((allowed for allowed in both if allowed is not None), default=None)
+            if digits != 0 and not self._hides(part):
+                tests = {name: self._differences.get((self._slice(label, part), k)) for k, name in enumerate(names)}
+                found[part] = {name: Difference(**rounded(dict(test), digits)) for name, test in tests.items() if test}
+        return found
 
     def matched(self, label: str) -> Matched | None:
         """Who can safely go home: the model at the highest threshold that misses no more events than the score."""
@@ -105,15 +107,17 @@ class Assessment:
             return None
         (tn, fp), (fn, tp) = score.confusion.tolist()
         model_tn, model_fp = bands.confusion_from(bands.last_band_finding(tp))[0].tolist()
+        # The score's own rates are published with its other measures, unless a cell is small.
+        step = self._min_cell if self.metrics(label)[self.judged_on].hidden else 1
         return Matched(
             part=self.judged_on,
-            sensitivity=lower_bound(tp, fn, self._min_cell),
-            score_specificity=lower_bound(tn, fp, self._min_cell),
+            sensitivity=lower_bound(tp, fn, step),
+            score_specificity=lower_bound(tn, fp, step),
             model_specificity=lower_bound(model_tn, model_fp, self._min_cell),
             rounded=self._min_cell > 1,
         )
 
-    def subgroups(self) -> dict[str, Performance]:
+    def subgroups(self, withheld: Collection[str]) -> dict[str, Performance]:
         if not self._study.subgroups:
             return {}
         overlaps = self._federation.total(Overlaps(part=self.judged_on)).counts
@@ -121,7 +125,10 @@ class Assessment:
         measured = {
             name: self._measured[self._slice(self._main, self.judged_on, name)] for name in self._study.subgroups
         }
-        return {name: self._within(one, hide=not ok) for (name, one), ok in zip(measured.items(), allowed, strict=True)}
+        return {
+            name: self._within(one, hide=name in withheld or not ok)
+            for (name, one), ok in zip(measured.items(), allowed, strict=True)
+        }
 
     def _within(self, measured: measurement.Measured, *, hide: bool) -> Performance:
         if hide or self._hides(self.judged_on):
@@ -134,8 +141,13 @@ class Assessment:
         each = {name: measured for name, measured in each.items() if np.any(measured.classes)}
         names = self._study.classes[-len(self._measured[which].series) :]
         by_class = {name: [one.series[place] for one in each.values()] for place, name in enumerate(names)}
-        if self._hides(self.judged_on):
-            by_class = {}
+        # Less the rows that are shown, a summary with one hidden hospital in it would be that hospital's row.
+        by_class = {
+            name: series
+            for name, series in by_class.items()
+            if not self._hides(self.judged_on)
+            and sum(hidden[hospital] and bands.estimable for hospital, bands in zip(each, series, strict=True)) != 1
+        }
         return ByHospital(
             part=self.judged_on,
             hospitals={name: self._within(measured, hide=hidden[name]) for name, measured in each.items()},

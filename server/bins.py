@@ -30,7 +30,8 @@ class Cells(NamedTuple):
 
     def quantile(self, share: float) -> float:
         place = np.searchsorted(np.cumsum(self.patients), share * self.patients.sum())
-        return float(_to_float(self.start + self.width // 2)[place])
+        start, middle = _to_float(self.start[place] + np.array([0, self.width[place] // 2])).tolist()
+        return float(start if start.is_integer() and middle - start <= 0.5 else middle)
 
     def cuts(self, max_bins: int, min_cell: int) -> Array:
         """Bins of about equal size, none below `min_cell`. With few enough distinct values, each has its own."""

@@ -15,6 +15,11 @@ CHECKPOINT_FILE = "checkpoint.bin"
 _EVERY_S = 1.0
 
 
+def inner(name: str, part: str) -> str:
+    """No model's label has this separator, as `mlp/fedbn` has a slash."""
+    return f"{name}: {part}"
+
+
 class Checkpoint:
     def __init__(self, path: Path | None, plan_digest: bytes) -> None:
         self._path, self._plan, self._saved_at = path, plan_digest, time.monotonic()
@@ -42,10 +47,10 @@ class Checkpoint:
         return kind.model_validate(self._entries[name]) if name in self._entries else None
 
     def step(self, name: str, kind: type[V], compute: Callable[[], V]) -> V:
-        """Computed once in a run, however often that is resumed. It replaces the states saved under `name/`."""
+        """Computed once, however often the run is resumed. It replaces the states saved under its `inner` names."""
         if (value := self.get(name, kind)) is None:
             value = compute()
-            self._entries = {key: entry for key, entry in self._entries.items() if not key.startswith(f"{name}/")}
+            self._entries = {key: entry for key, entry in self._entries.items() if not key.startswith(inner(name, ""))}
             self._entries[name] = value
             self._write()
         return value

@@ -75,4 +75,13 @@ def launch(name: str, task: Callable[[DictConfig], Any]) -> None:
     sys.argv[1:] = [_quoted(argument, sweep=is_sweep(sys.argv)) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors come back here, and Hydra prints no traceback of its own.
     with _explaining(name, sys.argv[1:]):
-        hydra.main(str(CONF), name, version_base="1.3")(task)()
+        if is_sweep(sys.argv):
+            hydra.main(str(CONF), name, version_base="1.3")(task)()
+        else:
+            # A single run starts once Hydra is done, which would otherwise put a line of its own before each error.
+            composed: list[DictConfig] = []
+            hydra.main(str(CONF), name, version_base="1.3")(
+                lambda config: composed.append(OmegaConf.create(plain(config)))
+            )()
+            for config in composed:
+                task(config)

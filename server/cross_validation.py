@@ -12,9 +12,9 @@ from common.settings import Candidate
 from server.checkpoint import Checkpoint
 from server.evaluation.measurement import find_grids, measure
 from server.federation import Federation
-from server.preparation import prepare
+from server.preparation import NoFit, prepare
 from server.publication.performance import performance
-from server.results import CrossValidation, FoldResult
+from server.results import FOLD_MEASURES, CrossValidation, FoldResult
 from server.training import train
 
 _MODEL = "fold model"
@@ -26,14 +26,13 @@ def _judge(federation: Federation, model: Model) -> FoldResult:
     federation.share(_MODEL, model)
     measured = measure(federation, find_grids(federation, [which]), {})[which]
     found = performance(measured, plan.study.classes, plan.settings.min_cell, brief=True)
-    values = {name: getattr(found, name) for name in FoldResult.model_fields}
+    values = {name: getattr(found, name) for name in FOLD_MEASURES}
     return FoldResult(**{name: None if value is None else round(value, 4) for name, value in values.items()})
 
 
 def _across(results: list[FoldResult], statistic: Callable[[list[float]], float]) -> FoldResult:
     known = {
-        name: [value for result in results if (value := getattr(result, name)) is not None]
-        for name in FoldResult.model_fields
+        name: [value for result in results if (value := getattr(result, name)) is not None] for name in FOLD_MEASURES
     }
     return FoldResult(**{name: statistic(values) if len(values) > 1 else None for name, values in known.items()})
 
@@ -51,7 +50,10 @@ def cross_validate(trainers: Federation, candidate: Candidate, checkpoint: Check
     def run(name: str, fold: Fold) -> FoldResult:
         trainers.share(FOLD, fold)
         inside = trainers.among(hospital for hospital in trainers.hospitals if hospital != fold.hospital)
-        fitted = train(inside, prepare(inside), candidate, checkpoint, name)
+        try:
+            fitted = train(inside, prepare(inside), candidate, checkpoint, name)
+        except NoFit as error:
+            return FoldResult(problem=str(error))
         return _judge(trainers.among([fold.hospital]) if fold.hospital else trainers, fitted.model)
 
     results = {

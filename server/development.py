@@ -3,7 +3,6 @@
 import time
 from dataclasses import asdict
 
-from common.errors import ConsiliumError
 from common.predictors import SavedModel
 from common.settings import Candidate
 from common.values import Value
@@ -11,9 +10,8 @@ from server.checkpoint import Checkpoint
 from server.cross_validation import cross_validate
 from server.federation import Federation
 from server.fitting import Fitted
-from server.preparation import Prepared, open_parts, prepare, too_often_missing
+from server.preparation import NoFit, Prepared, prepare, too_often_missing
 from server.results import CrossValidation, Traffic
-from server.roster import Declined, HospitalLost
 from server.training import train
 
 
@@ -36,7 +34,7 @@ class Development:
 
     def train_candidates(self) -> None:
         study = self._trainers.plan.study
-        prepared = prepare(self._trainers, open_parts(self._settings)[0])
+        prepared = prepare(self._trainers, self._settings.open_parts[0])
         if dropped := sorted(too_often_missing(self._trainers, prepared)):
             names = ", ".join(study.features[index].name for index in dropped)
             self.notes.append(f"Left out as missing in over {study.max_missing:.0%} of patients: {names}.")
@@ -50,12 +48,12 @@ class Development:
             alone = self._trainers.among([name])
             try:
                 self._train(alone, prepare(alone), main, f"{name} alone")
-            except (HospitalLost, Declined):
-                raise
-            except ConsiliumError as error:
+            except NoFit as error:
                 self.notes.append(f"{name} cannot train a model alone. {error}")
         if self._settings.folds:
             self.folds = cross_validate(self._trainers, main, self._checkpoint)
+            failed = ((name, fold.problem) for name, fold in self.folds.folds.items() if fold.problem)
+            self.notes += [f"Fold {name} has no model, and is left out of the mean. {why}" for name, why in failed]
 
     def _train(self, federation: Federation, prepared: Prepared, candidate: Candidate, label: str) -> None:
         def timed() -> Trained:

@@ -1,14 +1,15 @@
 """Pooled SHAP importance, and how far the hospitals' own rankings agree (Nan et al., 4.2.2)."""
 
+from collections.abc import Collection
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from common.columns import columns_of
+from common.columns import by_importance, columns_of
+from common.parts import Part
 from common.predictors import Model
 from common.questions.evaluation import Importance, ImportanceSums
-from common.questions.kinds import Part
 from common.study import Study
 from common.values import Array
 from server import results
@@ -26,9 +27,7 @@ class Ranking(NamedTuple):
 
 def _ranking(study: Study, model: Model, sums: ImportanceSums) -> Ranking:
     every, means = columns_of(study.features), sums.absolute / max(int(sums.patients), 1)
-    used = sorted({every[place].feature for place in model.columns})
-    # Rounded, so that the order of floating-point sums cannot decide a tie.
-    order = sorted(used, key=lambda feature: -round(float(means[feature].sum()), 9))
+    order = by_importance((every[place] for place in model.columns), means)
     return Ranking({feature: means[feature] for feature in order}, int(sums.patients))
 
 
@@ -58,11 +57,15 @@ def agreement(pairs: list[tuple[Ranking, Ranking]], top: int) -> results.Agreeme
     return results.Agreement(correlation=np.mean(correlations) if correlations else None, overlap=np.mean(overlaps))
 
 
-def explain(federation: Federation, model: Model, part: Part, patients: int) -> results.Explanation | None:
+def explain(
+    federation: Federation, model: Model, part: Part, patients: int, withheld: Collection[str]
+) -> results.Explanation | None:
     plan = federation.plan
     share = plan.settings.explain.patients / patients
     pooled = pooled_importance(federation, model, part, share, keep=True)
-    if pooled.patients < plan.settings.min_cell:
+    if pooled.patients < plan.settings.min_cell or all(
+        plan.study.features[key].name in withheld for key in pooled.by_feature
+    ):
         return None
 
     def named(ranking: Ranking) -> dict[str, tuple[float, ...]]:
@@ -80,9 +83,9 @@ def explain(federation: Federation, model: Model, part: Part, patients: int) -> 
         sampled=share < 1,
         patients=pooled.patients if share > 1 or patients - pooled.patients >= plan.settings.min_cell else patients,
         classes=plan.study.classes[-len(next(iter(pooled.by_feature.values()))) :],
-        importance=named(pooled),
+        importance={name: means for name, means in named(pooled).items() if name not in withheld},
         top=top,
-        by_hospital={name: named(ranking) for name, ranking in own.items()},
+        by_hospital={name: tuple(named(ranking)) for name, ranking in own.items()},
         with_pooled={name: agreement([(ranking, pooled)], top) for name, ranking in own.items()},
         between_hospitals=agreement(list(combinations(list(own.values())[:50], 2)), top) if len(own) > 1 else None,
     )

@@ -13,6 +13,8 @@ from common.wire import addressed
 from server.fitting import Fitted, Stopping, Task
 from server.results import Loss
 
+_LEAST_CURVATURE = 0.02
+
 
 class State(Value):
     weights: Floats32
@@ -41,6 +43,14 @@ def resting_hospitals(hospitals: tuple[str, ...], fraction: float, seed: int, ro
     )
 
 
+def _for_rarity(task: Task, settings: NetworkSettings, strategy: Strategy) -> tuple[NetworkSettings, Strategy]:
+    """The rarer the outcome, the flatter the loss: a fixed rate would crawl, and a fixed decay shrink the risks."""
+    shares = task.prepared.classes / task.prepared.patients
+    curvature = float(np.clip(2 * (1 - shares @ shares), _LEAST_CURVATURE, 1)) if settings.adapt_to_rarity else 1
+    scaled = {"learning_rate": settings.learning_rate / curvature, "weight_decay": settings.weight_decay * curvature}
+    return settings.model_copy(update=scaled), strategy.model_copy(update={"mu": strategy.mu * curvature})
+
+
 def _initial(task: Task, settings: NetworkSettings) -> NetworkModel:
     base = task.prepared.base_margins()
     network = Network(settings, len(task.columns), len(base), task.federation.plan.settings.seed)
@@ -59,16 +69,22 @@ def _finished(start: NetworkModel, weights: Array) -> Model:
 
 
 def fit(task: Task, settings: NetworkSettings, strategy: Strategy) -> Fitted:
+    settings, strategy = _for_rarity(task, settings, strategy)
     federation, start, flower = task.federation, _initial(task, settings), FedAvg()
-    hospitals, seed, patience = federation.hospitals, federation.plan.settings.seed, settings.early_stopping
-    state = task.checkpoint.get(f"{task.name}/state", State) or State(weights=start.weights, best=start.weights)
+    hospitals, seed, patience = (
+        federation.hospitals,
+        federation.plan.settings.seed,
+        task.patience(settings.early_stopping),
+    )
+    state = task.checkpoint.get(task.state_name, State) or State(weights=start.weights, best=start.weights)
     with federation.sharing(TRAINING, lambda: NetworkTraining(job=task.name, start=start, strategy=strategy)):
         for round_ in range(len(state.losses), settings.rounds + 1):
             last = round_ == settings.rounds  # Only its loss is wanted.
             resting = hospitals if last else resting_hospitals(hospitals, strategy.fraction, seed, round_)
             sums = federation.total(LocalUpdate(round=round_, weights=state.weights, resting=resting))
             loss = task.mean_loss(np.ldexp(sums.losses, -WEIGHT_BITS).tolist())
-            stopping = state.stopping.after(round_, loss, patience)
+            # A few validation patients can by chance favour a model that has hardly begun to learn.
+            stopping = state.stopping.after(round_, loss, patience if round_ >= patience else 0)
             state = state.model_copy(
                 update={
                     "weights": aggregate(flower, round_, sums) if sums.patients else state.weights,
@@ -80,7 +96,11 @@ def fit(task: Task, settings: NetworkSettings, strategy: Strategy) -> Fitted:
             if stopping.is_due(round_, patience):
                 break
             federation.progress(task.name, round_, settings.rounds)
-            task.checkpoint.note(f"{task.name}/state", state.model_copy)
+            task.checkpoint.note(task.state_name, state.model_copy)
         if strategy.name == "fedbn":
             federation.total(KeepOwnLayers(round=state.stopping.best))
-    return Fitted(model=_finished(start, state.best), rounds=state.stopping.best, losses=state.losses)
+    notes = task.stopping_notes(settings.early_stopping)
+    early, late = (loss.train or 0 for loss in (state.losses[len(state.losses) * 9 // 10 - 1], state.losses[-1]))
+    if state.stopping.best == settings.rounds and late < 0.99 * early:
+        notes += ("The loss was still falling in the last round. Raise model.rounds.",)
+    return Fitted(model=_finished(start, state.best), rounds=state.stopping.best, losses=state.losses, notes=notes)

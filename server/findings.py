@@ -15,10 +15,11 @@ from server.explanation import explain
 from server.federation import Federation
 from server.job import Job, Outcome
 from server.preparation import Survey
+from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
 from server.publication.cautions import cautions
 from server.publication.cells import withheld_rows
-from server.publication.population import describe, patient_flow
-from server.results import Comparison, Results, StudyFacts, Timing
+from server.publication.population import describe, features_with_small_cells, patient_flow
+from server.results import Comparison, Loss, Results, StudyFacts, Timing
 
 _PACKAGES = ("consilium", "flwr", "numpy", "torch", "xgboost" if sys.platform == "darwin" else "xgboost-cpu", "shap")
 
@@ -34,18 +35,21 @@ def _contenders(job: Job, trained: dict[str, Trained]) -> dict[str, Contender]:
     return contenders
 
 
-def _comparison(job: Job, assessment: Assessment, label: str, trained: Trained | None) -> Comparison:
+def _comparison(
+    job: Job, assessment: Assessment, label: str, trained: Trained | None, losses: tuple[Loss, ...]
+) -> Comparison:
     kind: Literal["model", "score", "local", "baseline"] = "baseline" if label in job.baselines else "score"
     cost: dict[str, Any] = {}
     if trained:
         kind = "model" if label in job.settings.candidates else "local"
-        cost = {"train_s": trained.train_s, "traffic": trained.traffic, "losses": trained.fitted.losses}
+        cost = {"train_s": trained.train_s, "traffic": trained.traffic}
     return Comparison(
         kind=kind,
         threshold=assessment.thresholds[label],
         metrics=assessment.metrics(label),
         versus=assessment.versus(label),
         matched=assessment.matched(label),
+        losses=losses,
         **cost,
     )
 
@@ -72,19 +76,38 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
     hidden = _hospitals_to_hide(own, parts.index(assessment.judged_on), settings.min_cell)
     pooled, by_hospital = describe(everyone, survey, own, hidden)
 
-    explanation = None
+    # With a single part, the subgroups count the very patients of Table 1.
+    same_patients = sum(counts.any() for counts in survey.census.values()) == 1
+    subgroups = assessment.subgroups(
+        subgroups_naming(study, features_with_hidden_cells(pooled)) if same_patients else ()
+    )
+
+    explanation, notes = None, [*development.notes, *main.fitted.notes]
     if settings.explain.patients:
         job.progress("explaining", 0, 0)
         part = next(part for part, counts in survey.census.items() if counts.any())
         holders = everyone if part == "test" else everyone.among(plan.hospitals("train"))
-        explanation = explain(holders, model, part, int(survey.census[part].sum()))
+        patients, withheld = int(survey.census[part].sum()), set[str]()
+        if main.fitted.coefficients:  # A flag's importance, over its coefficient, is a function of its count.
+            withheld = features_with_hidden_cells(pooled) | features_with_small_cells(holders, part, patients)
+            withheld &= {feature.name for feature in study.features if feature.kind != "number"}
+        if withheld:
+            notes.append(f"The importance of {', '.join(sorted(withheld))} is hidden: it would give away a count.")
+        explanation = explain(holders, model, part, patients, withheld)
 
+    # A local model's losses are of one hospital's patients, whose counts may be hidden.
+    losses = {
+        name: shown_losses(one.fitted.losses, survey.census, settings.min_cell)
+        for name, one in trained.items()
+        if name == label or name in settings.candidates
+    }
     threshold = assessment.thresholds[label]
     given: Literal["settings", "saved model"] = "saved model" if job.saved and not settings.threshold else "settings"
     results = Results(
         run=run,
         study=StudyFacts(
             **{key: getattr(study, key) for key in ("name", "description", "synthetic", "digest", "classes")},
+            outcome=study.outcome.column,
             units={feature.name: feature.unit for feature in study.features if feature.unit},
         ),
         settings=settings,
@@ -100,16 +123,20 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
         judged_on=assessment.judged_on,
         timing=Timing(train_s=main.train_s),
         traffic=main.traffic,
-        **{key: getattr(main.fitted, key) for key in ("rounds", "losses", "coefficients", "selected", "privacy")},
-        comparisons={name: _comparison(job, assessment, name, trained.get(name)) for name in list(contenders)[1:]},
-        subgroups=assessment.subgroups(),
+        **{key: getattr(main.fitted, key) for key in ("rounds", "coefficients", "selected", "privacy")},
+        losses=losses[label],
+        comparisons={
+            name: _comparison(job, assessment, name, trained.get(name), losses.get(name, ()))
+            for name in list(contenders)[1:]
+        },
+        subgroups=subgroups,
         by_hospital=assessment.by_hospital(hidden) if each else None,
         cross_validation=development.folds,
         explanation=explanation,
         flow=None if settings.private or pooled.n is None else patient_flow(everyone, pooled.n),
         patients=pooled,
         patients_by_hospital=by_hospital,
-        notes=(*development.notes, *main.fitted.notes),
-        warnings=tuple(cautions(survey, len(model.columns), assessment.judged_on)),
+        notes=tuple(notes),
+        warnings=tuple(cautions(survey, len(model.columns), assessment.judged_on, threshold)),
     )
     return Outcome(results, {name: assessment.metrics(name, 1) for name in contenders} if job.simulated else {})

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from common.predictors import Model
 from common.values import Value
-from server.checkpoint import Checkpoint
+from server.checkpoint import Checkpoint, inner
 from server.federation import Federation
-from server.preparation import Prepared
+from server.preparation import FEWEST_TO_TUNE_ON, Prepared
 from server.results import Coefficient, Loss, Privacy
 
 
@@ -23,9 +23,26 @@ class Task:
     name: str
     """Unique within the run. States are saved under it."""
 
+    @property
+    def state_name(self) -> str:
+        return inner(self.name, "state")
+
     def mean_loss(self, sums: Sequence[float]) -> Loss:
-        validation = sums[1] / self.prepared.validation if self.prepared.validation else None
-        return Loss(train=sums[0] / self.prepared.patients, validation=validation)
+        validating = int(self.prepared.validation.sum())
+        return Loss(train=sums[0] / self.prepared.patients, validation=sums[1] / validating if validating else None)
+
+    def patience(self, wanted: int) -> int:
+        """0, which turns early stopping off, where the validation loss would be mostly chance."""
+        counts = self.prepared.validation
+        return wanted if counts.sum() - counts.max() >= FEWEST_TO_TUNE_ON else 0
+
+    def stopping_notes(self, wanted: int) -> tuple[str, ...]:
+        unused = self.patience(wanted) != wanted and self.prepared.validation.any()
+        return (
+            ("Training was not stopped early, since too few validation patients had a rarer outcome.",)
+            if unused
+            else ()
+        )
 
 
 class Fitted(Value):

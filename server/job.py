@@ -8,9 +8,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from common.errors import ConsiliumError
+from common.parts import Part
 from common.plan import Member
 from common.predictors import Model, SavedModel
-from common.questions.kinds import Part
 from common.settings import Settings
 from common.study import Study
 from server.results import RESULTS_FILE, Performance, Results

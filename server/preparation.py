@@ -8,12 +8,19 @@ import numpy as np
 
 from common.columns import columns_of
 from common.errors import ConsiliumError
+from common.parts import Part
 from common.predictors import Scaling, margin_count
-from common.questions.kinds import PARTS, Part
 from common.questions.preparation import Census, Drift, Moments, MomentSums
-from common.settings import FeatureGroup, Settings
+from common.settings import FeatureGroup
 from common.values import Array
 from server.federation import Federation
+
+FEWEST_TO_TUNE_ON = 5
+"""Validation events, to stop training or choose a threshold by."""
+
+
+class NoFit(ConsiliumError):
+    """These patients admit no such model. Others might."""
 
 
 class Spread(NamedTuple):
@@ -40,11 +47,6 @@ def pooled_spread(federation: Federation, parts: tuple[Part, ...]) -> Spread:
     return spread
 
 
-def open_parts(settings: Settings) -> tuple[Part, ...]:
-    """Those that exact totals may be asked about."""
-    return PARTS[1:] if settings.private else PARTS
-
-
 class Survey(NamedTuple):
     """All patients, for Table 1 and the check of units. No model learns from it."""
 
@@ -54,7 +56,14 @@ class Survey(NamedTuple):
 
 
 def survey_patients(federation: Federation) -> Survey:
-    parts, every = open_parts(federation.plan.settings), columns_of(federation.plan.study.features)
+    parts, every = federation.plan.settings.open_parts, columns_of(federation.plan.study.features)
+    if not federation.plan.own_results:
+        holders = federation.total(Census(parts=())).holders
+        if alone := [part for part, counts in zip(parts, holders.T, strict=True) if 1 in counts]:
+            raise ConsiliumError(
+                f"Only one hospital has {alone[0]} patients, so their results would be its own, which needs "
+                "`own_results` from every hospital. Change the split, or ask for that consent."
+            )
     census = federation.total(Census(parts=parts)).classes
     if not census.any():
         raise ConsiliumError("No patient is left to judge a model on. Check the study's exclusions and the split.")
@@ -68,7 +77,7 @@ class Prepared:
     """What is known of the training patients before any model is fitted."""
 
     classes: Array
-    validation: int
+    validation: Array
     spread: Spread
 
     @property
@@ -92,10 +101,10 @@ def prepare(federation: Federation, part: Part = "train") -> Prepared:
     classes, validation = federation.total(Census(parts=(part, "validation"))).classes
     if part == "train" and not classes.all():
         absent = [repr(name) for name, count in zip(federation.plan.study.classes, classes, strict=True) if not count]
-        raise ConsiliumError(
+        raise NoFit(
             f"No training patient has the outcome {' or '.join(absent)}. Check the study's outcome and the split."
         )
-    return Prepared(classes, int(validation.sum()), pooled_spread(federation, (part,)))
+    return Prepared(classes, validation, pooled_spread(federation, (part,)))
 
 
 def too_often_missing(federation: Federation, prepared: Prepared) -> set[int]:
@@ -116,5 +125,5 @@ def usable_columns(federation: Federation, prepared: Prepared, group: FeatureGro
         left_out |= {index for index, feature in enumerate(study.features) if feature.name in names}
     columns = tuple(place for place, column in enumerate(columns_of(study.features)) if column.feature not in left_out)
     if not columns:
-        raise ConsiliumError(f"No variable is left with features={group} and max_missing: {study.max_missing:g}.")
+        raise NoFit(f"No variable is left with features={group} and max_missing: {study.max_missing:g}.")
     return columns

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from common.columns import Column, columns_of
-from common.errors import ConsiliumError
 from common.predictors import LinearModel, Scaling
 from common.questions.training import NewtonStep
 from common.settings import GlmSettings
@@ -13,6 +12,7 @@ from common.study import Study
 from common.values import Array
 from server.fitting import Fitted, Task
 from server.intervals import Z95, two_sided_p
+from server.preparation import NoFit
 from server.results import Coefficient
 
 MAX_TERMS = 2000
@@ -59,7 +59,7 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
     terms, scaling = [every[place] for place in columns], task.prepared.scaling(columns)
     beta = np.zeros((len(counts) - 1, 1 + len(terms)))
     if not 0 < len(terms) < MAX_TERMS / len(beta):
-        raise ConsiliumError(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
+        raise NoFit(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
     beta[:, 0] = np.log(counts[1:] / counts[0])
     penalty = np.tile([0.0] + [settings.ridge] * len(terms), len(beta))
     # A step in log-odds for each unit of a flag, and for each standard deviation of a number.
@@ -85,7 +85,7 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
             if exchange > 1:
                 break
             flat = np.abs(directions[:, sizes < 1e-11 * sizes[-1]]).max(axis=1).reshape(beta.shape)
-            raise ConsiliumError(
+            raise NoFit(
                 f"These variables are collinear, so the regression has no single fit: {_culprits(study, terms, flat)}. "
                 "Remove one of them, or set model.ridge=1."
             )
@@ -102,8 +102,8 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
         if score @ step.ravel() < 1e-6 and np.abs(step * unit).max() > 0.3:
             break  # The likelihood has stopped rising, and the coefficients have not.
     else:
-        raise ConsiliumError(f"The regression did not converge in {settings.max_steps} steps. Set model.ridge=1.")
-    raise ConsiliumError(
+        raise NoFit(f"The regression did not converge in {settings.max_steps} steps. Set model.ridge=1.")
+    raise NoFit(
         f"Separation: some values of {_culprits(study, terms, step * unit)} predict the outcome perfectly, so the "
         "regression has no finite fit. Remove a variable, merge levels, or set model.ridge=1."
     )

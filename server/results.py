@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from common.files import read_json
+from common.parts import Part
 from common.plan import Role
-from common.questions.kinds import Part
 from common.settings import Settings
 from common.values import Array, Value
 from server.intervals import Interval
@@ -177,11 +177,16 @@ class ByHospital(Value):
     """Both by class."""
 
 
+FOLD_MEASURES = ("auc", "brier", "observed_expected", "calibration_slope")
+
+
 class FoldResult(Value):
-    auc: float | None
-    brier: float | None
-    observed_expected: float | None
-    calibration_slope: float | None
+    auc: float | None = None
+    brier: float | None = None
+    observed_expected: float | None = None
+    calibration_slope: float | None = None
+    problem: str | None = None
+    """Why no model could be fitted without these patients."""
 
 
 class CrossValidation(Value):
@@ -204,7 +209,8 @@ class Explanation(Value):
     importance: dict[str, tuple[float, ...]]
     """Mean absolute SHAP for each of `classes`, the most important feature first."""
     top: int
-    by_hospital: dict[str, dict[str, tuple[float, ...]]]
+    by_hospital: dict[str, tuple[str, ...]]
+    """Each hospital's features, the most important first. Its values could give away a small count."""
     with_pooled: dict[str, Agreement]
     between_hospitals: Agreement | None
 
@@ -242,6 +248,8 @@ class StudyFacts(Value):
     description: str
     synthetic: bool
     digest: str
+    outcome: str | None
+    """Its column, where the study reads it from one."""
     classes: tuple[str, ...]
     units: dict[str, str]
 

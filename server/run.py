@@ -9,7 +9,7 @@ from common.columns import columns_of
 from common.command import log
 from common.files import write_atomically
 from common.plan import Plan
-from common.policy import Policy, Reason
+from common.policy import Policy
 from common.predictors import Model, SavedModel
 from common.questions.session import Finish
 from server.checkpoint import CHECKPOINT_FILE, Checkpoint
@@ -20,12 +20,12 @@ from server.job import Job, Outcome
 from server.preparation import survey_patients
 from server.publication.cautions import drift_caution
 from server.results import RESULTS_FILE, Results, Timing
-from server.roster import Declined, Roster
+from server.roster import Roster
 from server.training import load_algorithms
 
 
 def agree_plan(job: Job, policies: dict[str, Policy]) -> Plan:
-    """The strictest `min_cell` applies. Hospitals check their own policy too; this names every objection at once."""
+    """The strictest `min_cell` applies. A hospital whose policy forbids the plan refuses it, and logs that."""
     settings = job.settings.model_copy(
         update={"min_cell": max(job.settings.min_cell, *(policy.min_cell for policy in policies.values()))}
     )
@@ -33,9 +33,6 @@ def agree_plan(job: Job, policies: dict[str, Policy]) -> Plan:
     needed = settings.needs_own_results or 1 in plan.group_sizes()
     if not needed and not all(policy.own_results for policy in policies.values()):
         plan = plan.model_copy(update={"own_results": False})
-    objections: dict[str, Reason] = {name: reason for name, p in policies.items() if (reason := p.objection(plan))}
-    if objections:
-        raise Declined(objections)
     return plan
 
 
@@ -61,7 +58,7 @@ class Run:
 
     def complete(self) -> Outcome:
         survey = survey_patients(self.everyone)
-        if survey.drifting:
+        if survey.drifting and not self._job.simulated:  # Early, so that a long run can be stopped.
             log.warning("%s", drift_caution(survey))
         if self._job.saved:
             self._development.adopt(self._job.saved)

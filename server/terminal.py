@@ -72,6 +72,8 @@ def print_results(results: Results, out: Path) -> None:
     console.print(table)
     if any(metrics.hidden for metrics in rows.values()):
         console.print(f"Hidden values would reveal a count below {results.settings.min_cell} (min_cell).")
+    for warning in results.warnings:
+        console.print(f"Caution: {warning}")
     if results.threshold is not None:
         console.print(f"Threshold {results.threshold:.3g}. ", end="")
     console.print(f"Trained in {results.timing.train_s:.1f} s. The report and the model are in {out}", soft_wrap=True)

@@ -6,7 +6,7 @@ from functools import partial
 
 from common.columns import columns_of
 from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Settings
-from server.checkpoint import Checkpoint
+from server.checkpoint import Checkpoint, inner
 from server.explanation import pooled_importance
 from server.federation import Federation
 from server.fitting import Fitted, Task
@@ -44,7 +44,7 @@ def _top_features(task: Task, count: int) -> list[int]:
     """Nan et al., section 3: by mean absolute TreeSHAP over the training patients, summed over the classes."""
     from server.boosting import exact
 
-    settings, name = task.federation.plan.settings, f"{task.name}/ranking"
+    settings, name = task.federation.plan.settings, inner(task.name, "ranking")
     trees = task.checkpoint.step(name, Fitted, lambda: exact.fit(replace(task, name=name), settings.ranking))
     share = max(settings.explain.patients, _RANKED_PATIENTS) / task.prepared.patients
     return list(pooled_importance(task.federation, trees.model, "train", share, keep=False).by_feature)[:count]
@@ -54,9 +54,10 @@ def train(
     federation: Federation, prepared: Prepared, candidate: Candidate, checkpoint: Checkpoint, name: str
 ) -> Fitted:
     task = Task(federation, prepared, usable_columns(federation, prepared, candidate.features), checkpoint, name)
-    if candidate.top_k is None:
-        return algorithm_for(candidate)(task)
     features = federation.plan.study.features
-    top, every = _top_features(task, candidate.top_k), columns_of(features)
+    every = columns_of(features)
+    if candidate.top_k is None or candidate.top_k >= len({every[place].feature for place in task.columns}):
+        return algorithm_for(candidate)(task)
+    top = _top_features(task, candidate.top_k)
     fitted = algorithm_for(candidate)(replace(task, columns=tuple(c for c in task.columns if every[c].feature in top)))
     return fitted.model_copy(update={"selected": tuple(features[index].name for index in top)})

@@ -23,10 +23,10 @@ from server.grid import GrpcGrid, LockstepGrid
 from simulation.hospital import KEEPALIVE_S, Setup, hand_over, hospital_app
 from simulation.partition import Partition
 from simulation.relay import Relay
+from simulation.sweep.workers import ONE_THREAD
 
 HOSPITALS_FOLDER = "hospitals"
 _WITH_FIGURES = 5
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class InlineGrid(LockstepGrid):
@@ -111,7 +111,7 @@ def processes(
     partition: Partition, out: Path, policy: Policy, rtt_ms: float = 0
 ) -> Iterator[tuple[ProcessGrid, dict[str, Member]]]:
     setups = _setups(partition, out, policy)
-    environment = _ONE_THREAD | os.environ
+    environment = ONE_THREAD | os.environ
     with ExitStack() as stack:
         authority = stack.enter_context(_authority())
         # Only this run's hospitals have certificates from this authority.

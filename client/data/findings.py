@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import SupportsInt
 
+from common.command import log
 from common.errors import DataError
 
 
@@ -35,6 +36,13 @@ class Findings:
             yield
         except DataError as error:
             self.problems.append(str(error))
+
+    def conclude(self, *, quietly: bool = False) -> None:
+        """Raise any problem, and otherwise tell whoever runs this of values that became missing."""
+        self.raise_problems()
+        if not quietly and (outside := +self.out_of_range):
+            counts = ", ".join(f"{name} ({count:,} of {self.recorded[name]:,})" for name, count in outside.items())
+            log.warning("Outside the study's range, and so taken as missing: %s. Check the units.", counts)
 
     def raise_problems(self) -> None:
         problems = list(dict.fromkeys(self.problems))

@@ -15,10 +15,11 @@ from client.data.export import Export
 from client.data.findings import Findings
 from client.data.links import Ids
 from client.data.mapping import DataMapping
-from client.data.patients import PARTS, Patients
+from client.data.patients import Patients
 from client.data.selection import check_parts, repeated_rows, select
 from client.data.series import series_features
 from client.data.table import Floats
+from common.parts import PARTS
 from common.study import Study
 from common.variables import Variable
 from common.yamlfile import close_name
@@ -43,7 +44,7 @@ def load_patients(
     """One hospital's patients. Relative paths start at `base`. One DataError lists every problem."""
     findings = Findings()
     patients = read_patients(study, with_example(study, mapping), base, Request(split_column, for_prediction), findings)
-    findings.raise_problems()
+    findings.conclude()
     return patients
 
 
@@ -60,8 +61,8 @@ def load_example(
         with findings.gathering():
             patients = read_patients(study, mapping, base, request, own)
             parts.append(patients if site is None else replace(patients, sites=np.full(len(patients), site, object)))
-            findings.problems += own.problems
-    findings.raise_problems()
+            findings.add(own)
+    findings.conclude(quietly=not for_prediction)
     return parts[0] if len(parts) == 1 else _pooled(parts)
 
 
@@ -99,7 +100,7 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
         outcome = _outcome(study, columns)
         keep, excluded = select(study, export, columns, outcome, repeated, sites)
         if parts is not None:
-            check_parts(export, parts, keep)
+            check_parts(export, parts, keep, sites)
 
     for name, home in homes.items():
         if columns[name] is not home:

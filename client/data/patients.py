@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-PARTS = ("train", "validation", "test")
-
 
 @dataclass(frozen=True, eq=False)
 class Patients:

@@ -53,14 +53,14 @@ def select(
     return keep, counts
 
 
-def check_parts(export: Export, parts: Floats, keep: Mask) -> None:
+def check_parts(export: Export, parts: Floats, keep: Mask, sites: Ids | None) -> None:
     """A fixed split must place every patient, and all of one person's rows on one side."""
     where, problems = export.table.label, export.findings.problems
     if (unplaced := keep & np.isnan(parts)).any():
         problems.append(f"{where}, {row_list(export.rows[unplaced])}: the split's column is blank.")
     elif export.person:
-        people, parts = export.person.codes[keep], parts[keep]
-        side = np.zeros(len(export.person.distinct))
+        people, parts = np.unique(_within_site(export.person, sites)[keep], return_inverse=True)[1], parts[keep]
+        side = np.zeros(len(people))
         side[people] = parts
         if (divided := side[people] != parts).any():
             rows = row_list(export.rows[keep][divided])

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from common.questions.kinds import Part, Sum
+from common.parts import Part
+from common.questions.kinds import Sum
 from common.questions.preparation import ScoreValues, Slice
 from common.settings import Share
 from common.values import Array, Floats, Floats32, Value

@@ -1,11 +1,8 @@
 """The kinds of question. Declaring a subclass is what lets one be decoded."""
 
-from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
+from typing import Any, ClassVar, Generic, TypeVar
 
 from common.values import Array, Value
-
-Part = Literal["train", "validation", "test"]
-PARTS: tuple[Part, ...] = get_args(Part)
 
 Sums = TypeVar("Sums", bound=tuple[Array, ...])
 Stated = TypeVar("Stated", bound=Value)

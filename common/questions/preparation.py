@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from common.parts import Part
 from common.predictors import Columns
-from common.questions.kinds import Part, Sum
+from common.questions.kinds import Sum
 from common.values import Array, Floats, Floats32, Value
 
 
@@ -19,10 +20,12 @@ class Flow(Sum[FlowCounts]):
 class CensusCounts(NamedTuple):
     classes: Array
     """[parts, classes]"""
+    holders: Array
+    """[(training, test hospitals), every open part]"""
 
 
 class Census(Sum[CensusCounts]):
-    """Discloses how many patients have each outcome."""
+    """Discloses how many patients have each outcome, and how many hospitals have patients in each part."""
 
     parts: tuple[Part, ...]
 

@@ -9,3 +9,4 @@ epochs: null             # local passes instead of steps, as in Zhou et al., Alg
 batch_size: 1024
 learning_rate: 0.1
 weight_decay: 0.01
+adapt_to_rarity: true    # the rate and decay are for even classes: divide and multiply them by 4p(1-p)

@@ -71,8 +71,8 @@ def grow(task: Task, settings: BoostSettings, widths: Array, question: Histogram
 
 
 def fit(task: Task, settings: BoostSettings) -> Fitted:
-    federation, base, patience = task.federation, task.prepared.base_margins(), settings.early_stopping
-    state = task.checkpoint.get(f"{task.name}/state", State) or State(bins=find_bins(task, settings.max_bin))
+    federation, base, patience = task.federation, task.prepared.base_margins(), task.patience(settings.early_stopping)
+    state = task.checkpoint.get(task.state_name, State) or State(bins=find_bins(task, settings.max_bin))
     bins, widths, stopping = state.bins, state.bins.widths(), state.stopping
     rounds, losses = [Round(*saved) for saved in state.rounds], list(state.losses)
     none = Trees.stumps(0, settings.max_depth)
@@ -108,9 +108,13 @@ def fit(task: Task, settings: BoostSettings) -> Fitted:
                 break
             rounds.append(grow(task, settings, widths, question, sums))
             federation.progress(task.name, round_, settings.trees)
-            task.checkpoint.note(f"{task.name}/state", saved)
+            task.checkpoint.note(task.state_name, saved)
     trees, covers, gains = zip(*rounds[: stopping.best], strict=True)
     forest = Forest(
         bins=bins, base=base, trees=Trees.joined(trees), covers=np.concatenate(covers), gains=np.concatenate(gains)
     )
-    return Fitted(model=TreeModel(columns=task.columns, forest=forest), rounds=stopping.best, losses=tuple(losses))
+    model, notes = TreeModel(columns=task.columns, forest=forest), task.stopping_notes(settings.early_stopping)
+    spread, every = task.prepared.spread, columns_of(federation.plan.study.features)
+    if blurred := [every[c].name for c in task.columns if 0 < spread.deviation[c] < 1e-6 * abs(spread.mean[c])]:
+        notes += (f"Trees see 7 digits of a value, too few for: {', '.join(blurred)}. Subtract an offset.",)
+    return Fitted(model=model, rounds=stopping.best, losses=tuple(losses), notes=notes)

@@ -21,6 +21,7 @@ from common.settings import PrivateTreeSettings
 from common.trees import LOSS_BITS, Bins, Forest, Trees
 from common.values import Array, Floats, Value
 from server.boosting.private_splits import SplitChooser, declared_bins, node_sums, survey_bins
+from server.checkpoint import inner
 from server.fitting import Fitted, Task
 from server.preparation import Prepared
 from server.results import Loss, Privacy
@@ -61,7 +62,7 @@ def _survey(task: Task, bins: Bins) -> Surveyed:
 
 
 def _measure(task: Task, question: Leaves) -> Measured:
-    answer, patients = task.federation.total(question), task.prepared.validation
+    answer, patients = task.federation.total(question), int(task.prepared.validation.sum())
     loss = math.ldexp(int(answer.loss), -LOSS_BITS) / patients if patients else None
     # A sum can be read only if every hospital has paid for it, so the least that any has paid covers all of them.
     # The mean is no less.
@@ -119,7 +120,7 @@ def fit(task: Task, settings: PrivateTreeSettings) -> Fitted:
     federation, plan, depth = task.federation, task.federation.plan, settings.max_depth
     mechanism, every = Mechanism.of(plan), columns_of(plan.study.features)
     bins = declared_bins(plan.study, task.columns, settings.max_bin)
-    surveyed = task.checkpoint.step(f"{task.name}/survey", Surveyed, partial(_survey, task, bins))
+    surveyed = task.checkpoint.step(inner(task.name, "survey"), Surveyed, partial(_survey, task, bins))
     class_noise, cell_noise = (mechanism.survey.pooled * UNIT / weight for weight in survey_weights(len(task.columns)))
     counts = np.maximum(surveyed.classes, max(class_noise, 0.5))
     base = Prepared(counts, task.prepared.validation, task.prepared.spread).base_margins()
@@ -137,7 +138,7 @@ def fit(task: Task, settings: PrivateTreeSettings) -> Fitted:
 
     def measure(shapes: Trees) -> Measured:
         question = Leaves(done=done, last=rounds[-1].trees if rounds else none, shapes=shapes)
-        return task.checkpoint.step(f"{task.name}/after {done}", Measured, partial(_measure, task, question))
+        return task.checkpoint.step(inner(task.name, f"after {done}"), Measured, partial(_measure, task, question))
 
     with federation.sharing(TRAINING, so_far):
         while done < settings.trees:

@@ -57,9 +57,21 @@ class Bands:
         low, high = around(self.auc, self.auc_variance)
         return max(low, 0.0), min(high, 1.0)
 
-    def average_precision(self) -> float:
-        above = np.cumsum(self.counts[::-1], axis=0)
-        return float(self.counts[::-1, 1] @ (above[:, 1] / np.maximum(above.sum(axis=1), 1)) / self.events)
+    def average_precision(self, *, tied: bool) -> float:
+        """Within a band of a continuous score, the mean over all orders: counting those as ties would bias it low."""
+        counts = self.counts[::-1][self.counts[::-1].any(axis=1)]
+        events, size = counts[:, 1], counts.sum(axis=1)
+        found, seen = np.cumsum(events), np.cumsum(size)
+        slope, harmonic = (
+            (events - 1) / np.maximum(size - 1, 1),
+            np.append(0, np.cumsum(1 / np.arange(1, seen[-1] + 1))),
+        )
+        shuffled = (
+            slope + (found - events + 1 - slope * (seen - size + 1)) * (harmonic[seen] - harmonic[seen - size]) / size
+        )
+        # The grid would have cut a band this large, had its scores differed.
+        is_tie = tied | (size > max(20, seen[-1] / 200))
+        return float(events @ np.where(is_tie, found / seen, shuffled) / self.events)
 
     def log_observed_expected(self) -> tuple[float, float] | None:
         """With its variance (Debray et al., 2017)."""

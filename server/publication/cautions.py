@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from common.questions.kinds import Part
+from common.parts import Part
 from server.preparation import Survey
 
 EVENTS_PER_PREDICTOR = 10
@@ -16,7 +16,7 @@ def drift_caution(survey: Survey) -> str:
     )
 
 
-def cautions(survey: Survey, predictors: int, judged_on: Part) -> Iterator[str]:
+def cautions(survey: Survey, predictors: int, judged_on: Part, threshold: float | None) -> Iterator[str]:
     """The text repeats no count, since it may be hidden."""
     if survey.drifting:
         yield drift_caution(survey)
@@ -25,6 +25,8 @@ def cautions(survey: Survey, predictors: int, judged_on: Part) -> Iterator[str]:
             f"The rarest outcome has fewer than {EVENTS_PER_PREDICTOR} training patients for each of the model's "
             f"{predictors} predictors, so the model may be overfitted."
         )
+    if threshold == 0:
+        yield "Only calling everyone high risk reaches the sensitivity. Lower `sensitivity`, or give a `threshold`."
     if judged_on != "test":
         yield f"There are no test patients. Performance on {judged_on} patients is optimistic."
     if survey.census[judged_on].min() < EVENTS_TO_VALIDATE:

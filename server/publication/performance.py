@@ -15,6 +15,7 @@ from server.publication.cells import band_starts, is_small, lower_bound, margins
 from server.results import ClassPerformance, Curve, Performance, Rates
 
 _CURVE_POINTS = 200
+_FEW_VALUES = 30
 
 
 def _curve(bands: Bands, min_cell: int, divide_at: int) -> Curve:
@@ -35,10 +36,33 @@ def _curve(bands: Bands, min_cell: int, divide_at: int) -> Curve:
     )
 
 
+def digits_allowed(measured: Measured, min_cell: int) -> int | None:
+    """Where a score takes few values, its exact areas could be solved for a small count. 0 hides them; None is all."""
+    values = [
+        int(bands.counts.any(axis=1).sum()) for bands in measured.series if is_small(bands.counts, min_cell).any()
+    ]
+    if not values or min(values) > _FEW_VALUES or measured.classes.sum() <= 2 * min_cell * min(values):
+        return None
+    return 0 if min(values) <= 3 else 3
+
+
+def rounded(value: Any, digits: int | None) -> Any:
+    """Every float within it."""
+    if isinstance(value, tuple):
+        return tuple(rounded(inner, digits) for inner in value)
+    if isinstance(value, dict):
+        return {key: rounded(inner, digits) for key, inner in value.items()}
+    return round(value, digits) if digits and isinstance(value, float) else value
+
+
 def _discrimination(bands: Bands, is_probability: bool) -> dict[str, Any]:
     if not bands.estimable:
         return {}
-    found: dict[str, Any] = {"auc": bands.auc, "auc_interval": bands.auc_interval(), "auprc": bands.average_precision()}
+    found: dict[str, Any] = {
+        "auc": bands.auc,
+        "auc_interval": bands.auc_interval(),
+        "auprc": bands.average_precision(tied=not is_probability),
+    }
     if is_probability and (log := bands.log_observed_expected()):
         found["observed_expected"] = math.exp(log[0])
         found["observed_expected_interval"] = tuple(map(math.exp, around(*log)))
@@ -67,6 +91,7 @@ def _at_threshold(confusion: Array, min_cell: int, found: dict[str, Any]) -> dic
             bounds = {"recall": lower_bound(tp, fn, min_cell), "specificity": lower_bound(tn, fp, min_cell)}
             found["at_least"] = {name: bound for name, bound in bounds.items() if bound is not None}
             return {}
+        rates = rates if tp + fn else {}
         found |= {name: values[1] for name, values in rates.items()}
         shares |= {
             "recall": (tp, tp + fn),
@@ -94,11 +119,15 @@ def performance(measured: Measured, classes: Sequence[str], min_cell: int, *, br
     counts, total = measured.classes, int(measured.classes.sum())
     if not total or is_small(counts, min_cell).any():
         return Performance(n=None if is_small(total, min_cell) else total, hidden=total > 0)
+    if (digits := digits_allowed(measured, min_cell)) == 0:
+        return Performance(n=total, classes=tuple(counts.tolist()), hidden=True)
     found: dict[str, Any] = {"n": total, "classes": counts.tolist(), "intervals": {}}
     rates = {} if brief or measured.confusion is None else _at_threshold(measured.confusion, min_cell, found)
     by_class = {}
     for place, bands in enumerate(measured.series, start=len(classes) - len(measured.series)):
-        own = _discrimination(bands, measured.is_probability) | {name: rate[place] for name, rate in rates.items()}
+        own = rounded(_discrimination(bands, measured.is_probability), digits) | {
+            name: rate[place] for name, rate in rates.items()
+        }
         if bands.estimable and not brief:
             published = measured.threshold is not None and "confusion" in found
             own["curve"] = _curve(bands, min_cell, bands.first_band_at(measured.threshold or 0) if published else 0)
@@ -111,8 +140,8 @@ def performance(measured: Measured, classes: Sequence[str], min_cell: int, *, br
         intervals = {"auc": event.auc_interval, "observed_expected": event.observed_expected_interval}
         found["intervals"] |= {name: interval for name, interval in intervals.items() if interval}
     if measured.squared_error is not None:
-        found["brier"] = measured.squared_error / total
+        found["brier"] = rounded(measured.squared_error / total, digits)
     for name, estimate in (("calibration_intercept", measured.intercept), ("calibration_slope", measured.slope)):
         if estimate:
-            found[name], found["intervals"][name] = estimate.value, around(*estimate)
+            found[name], found["intervals"][name] = rounded((estimate.value, around(*estimate)), digits)
     return Performance(**found, by_class=by_class)

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from common.columns import columns_of
+from common.parts import Part
 from common.questions.preparation import ColumnValues, Flow, Moments
-from common.study import Feature
+from common.study import Feature, Study
 from common.values import Array
 from server.bins import Cells, find_cells
 from server.federation import Federation
@@ -39,6 +40,23 @@ def _cells(feature: Feature, places: list[int], spread: Spread, patients: int) -
     counts = np.rint(spread.mean[places] * present).astype(int).tolist()
     levels = {"number": [present], "flag": [counts[0], present - counts[0]], "category": counts}[feature.kind]
     return np.array([*levels, patients - present])
+
+
+def _places(study: Study) -> list[list[int]]:
+    """Each feature's columns."""
+    places: list[list[int]] = [[] for _ in study.features]
+    for place, column in enumerate(columns_of(study.features)):
+        places[column.feature].append(place)
+    return places
+
+
+def features_with_small_cells(federation: Federation, part: Part, patients: int) -> set[str]:
+    study, centre = federation.plan.study, np.zeros(len(columns_of(federation.plan.study.features)))
+    spread = Spread.of(federation.total(Moments(parts=(part,), centre=centre)), centre)
+    cells = {
+        one.name: _cells(one, its, spread, patients) for one, its in zip(study.features, _places(study), strict=True)
+    }
+    return {name for name, counts in cells.items() if is_small(counts, federation.plan.settings.min_cell).any()}
 
 
 def _described(
@@ -74,9 +92,6 @@ def describe(
     parts, spread, census = tuple(survey.census), survey.spread, np.array(list(survey.census.values()))
     study, min_cell = federation.plan.study, federation.plan.settings.min_cell
     every, total = columns_of(study.features), int(census.sum())
-    places: list[list[int]] = [[] for _ in study.features]
-    for place, column in enumerate(every):
-        places[column.feature].append(place)
     numeric = tuple(place for place, column in enumerate(every) if column.numeric)
     series = (
         find_cells(federation, ColumnValues(parts=parts, columns=numeric), len(numeric), _QUANTILE_BINS)
@@ -91,16 +106,18 @@ def describe(
 
     pooled: dict[str, Described] = {}
     by_hospital: dict[str, dict[str, Described]] = {name: {} for name in own}
-    for feature, its in zip(study.features, places, strict=True):
+    for feature, its in zip(study.features, _places(study), strict=True):
         counts = shown(_cells(feature, its, spread, total), min_cell)
         pooled[feature.name] = _described(feature, counts, spread, its[0], min_cell, quantiles.get(its[0]))
         if not own:
             continue
         table = np.array([_cells(feature, its, one, size) for one, size in zip(spreads, sizes, strict=True)])
         hidden = withheld_rows(table, min_cell, size_hidden) | (None in counts)
-        for name, one, row, hide, tiny in zip(own, spreads, table.tolist(), hidden, size_hidden, strict=True):
+        # The pooled mean, less the others', would be the mean of a hospital that has only a few values.
+        no_mean = withheld_rows(table[:, :-1].sum(axis=1, keepdims=True), min_cell, size_hidden)
+        for name, one, row, hide, bare in zip(own, spreads, table.tolist(), hidden, no_mean, strict=True):
             described = _described(feature, [None] * len(row) if hide else row, one, its[0], min_cell)
-            by_hospital[name][feature.name] = Described(missing=None) if tiny else described
+            by_hospital[name][feature.name] = described.model_copy(update={"mean": None, "sd": None} if bare else {})
 
     def outcome(counts: Array, hide: bool) -> dict[str, int | None]:
         return {name: None if hide else int(n) for name, n in zip(study.classes, counts.sum(axis=0), strict=True)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from common.questions.kinds import Part
+from common.parts import Part
 from server.report.tables import Cell, Row, Table, absent, at_least, count, number, p_value
 from server.results import Comparison, Performance, Rates, Results
 

@@ -52,7 +52,7 @@ def _training(results: Results, candidate: Candidate) -> Iterator[str]:
     model = candidate.model
     if candidate.features != "all":
         yield f"Only the {candidate.features} group of features was offered to the model."
-    if candidate.top_k:
+    if results.selected:
         yield (
             f"The {several(len(results.selected), 'feature')} with the largest mean absolute SHAP value in boosted "
             "trees, over training patients only, were kept."
@@ -94,7 +94,8 @@ def _judging(results: Results) -> Iterator[str]:
         origin = "came with the saved model" if source == "saved model" else "was not fitted to these patients"
         yield f"The threshold, {results.threshold:.3g}, {origin}."
     yield (
-        "Every measure was computed over the pooled patients, from sums; areas under curves use a fine grid of scores. "
+        "Every measure was computed over the pooled patients, from sums; "
+        "areas under curves come from grouped scores, so they are approximate where events are few. "
         "Intervals are 95%: DeLong's for the AUC, Wilson's for proportions, and Wald's for calibration."
     )
     if results.comparisons:

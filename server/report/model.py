@@ -60,7 +60,7 @@ def agreement_table(explanation: Explanation) -> Table | None:
     rows: list[Row] = [
         [
             name,
-            ", ".join(list(explanation.by_hospital[name])[:3]),
+            ", ".join(explanation.by_hospital[name][:3]),
             number(one.correlation),
             number(one.overlap, form=".0%"),
         ]

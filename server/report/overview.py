@@ -53,7 +53,7 @@ def _share(judged: Performance, name: str) -> str | None:
 
 
 def _two_classes(results: Results, judged: Performance) -> Iterator[str]:
-    event = f"outcome “{results.study.classes[1]}”"
+    event = f"“{results.study.outcome or 'outcome'} = {results.study.classes[1]}”"
     if judged.auc is not None:
         yield (
             f"Given one patient with {event} and one without, the model gives the first the higher risk "

@@ -10,7 +10,7 @@ from server.report.overview import judged_patients
 from server.report.page import Block, Section
 from server.report.rows import Estimate, Forest, forest_plot
 from server.report.tables import Row, Table, count, mean_and_sd, number, size
-from server.results import HEADLINE, ByHospital, FoldResult, Performance, Results
+from server.results import FOLD_MEASURES, HEADLINE, ByHospital, Performance, Results
 
 _SUMMARY = "Random-effects summary"
 
@@ -146,7 +146,7 @@ def hospital_section(results: Results) -> Section:
     header = ["Measure", "Outcome", "Estimate", "τ²", "I²", "Hospitals"]
     note = (
         "DerSimonian and Laird, on logit AUC and on log observed / expected. I² is the share of the variation that "
-        "chance does not explain. A hospital whose own row is hidden still counts."
+        "chance does not explain. Hospitals whose own rows are hidden still count."
     )
     return Section(
         "Hospitals",
@@ -168,7 +168,7 @@ def subgroup_section(results: Results) -> Section:
 def cross_validation_section(results: Results) -> Section:
     if not (found := results.cross_validation):
         return Section("Cross-validation")
-    keys = list(FoldResult.model_fields) if len(results.study.classes) == 2 else ["auc", "brier"]
+    keys = list(FOLD_MEASURES) if len(results.study.classes) == 2 else ["auc", "brier"]
     # A fold publishes no counts. Its Brier score is absent only where the whole fold is withheld, or empty.
     rows: list[Row] = [
         [

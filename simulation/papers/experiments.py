@@ -7,9 +7,7 @@ from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Any
 
-from hydra.errors import HydraException
 from joblib import Parallel, delayed
-from omegaconf.errors import OmegaConfBaseException
 
 from common.errors import ConsiliumError
 from server.command_line import compose
@@ -32,11 +30,7 @@ def _last_of_each(overrides: Sequence[str]) -> list[str]:
 
 
 def _values(overrides: Sequence[str]) -> dict[str, Any]:
-    try:
-        return compose("simulation", _last_of_each(overrides))
-    except (HydraException, OmegaConfBaseException) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise ConsiliumError(f"{reason} `python -m simulation --help` lists the settings.") from None
+    return compose("simulation", _last_of_each(overrides))
 
 
 class Experiments:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from common.questions.kinds import Part
+from common.parts import Part
 from common.settings import NetworkSettings
 from server.report import curves, measures
 from server.report.lines import line_plot

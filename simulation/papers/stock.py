@@ -18,9 +18,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from client.cohort import TEST, TRAIN, VALIDATION, design, split_patients
+from client.cohort import design, split_patients
 from common.columns import columns_of
 from common.errors import ConsiliumError
+from common.parts import TEST, TRAIN, VALIDATION
 from common.settings import BoostSettings, Settings
 from common.study import Study
 from common.values import Array

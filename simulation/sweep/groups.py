@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scipy import stats
 
-from common.questions.kinds import PARTS, Part
+from common.parts import PARTS, Part
 from server.results import HEADLINE, Performance, Results
 from simulation.sweep.jobs import Record, key_of
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from common.command import explain_failure, log
 from common.errors import ConsiliumError
-from common.questions.kinds import Part
+from common.parts import Part
 from common.values import Value
 from server.job import Outcome, claimed
 from server.results import Performance, Results

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from common.files import write_csv
-from common.questions.kinds import PARTS, Part
+from common.parts import PARTS, Part
 from server.report import curves
 from server.report.canvas import Plot
 from server.report.lines import Panel, line_plot

@@ -6,12 +6,12 @@ import threading
 import time
 from functools import cache
 
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
 def one_thread_each() -> None:
     """Call it before numpy is imported. Jobs fill the cores; threads within them would only compete."""
-    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    os.environ.update(ONE_THREAD)
 
 
 @cache

@@ -59,3 +59,12 @@ def test_mistakes_get_a_message_and_lose_nothing(trained, tmp_path):
         done = predict("--model", folder, "--data", data, "--out", out)
         assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
     assert data.read_bytes() == before
+
+
+def test_impossible_values_are_reported_and_counted_on_their_rows(tmp_path):
+    table = synthetic_table(300, missing=0)
+    _, out = run(tmp_path, *write_study(tmp_path, table), "model=glm")
+    table[:3].assign(x0=[1, 3000, 8000], x1=[1, 1, None]).to_csv(tmp_path / "new.csv", index=False)
+    done = predict("--model", out / "model", "--data", tmp_path / "new.csv", "--out", tmp_path / "p.csv")
+    assert "taken as missing: x0 (2 of 3)" in done.stderr
+    assert list(pd.read_csv(tmp_path / "p.csv")["missing_inputs"]) == [0, 1, 2]

@@ -1,5 +1,6 @@
 """Every pooled statistic, against a calculation on the pooled patients' own predictions."""
 
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,13 @@ from sklearn import metrics
 from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.proportion import proportion_confint
 
-from client.cohort import TEST, draw, split_patients
+from client.cohort import draw, split_patients
 from client.data.load import load_example
 from client.prediction import predict
 from common.errors import ConsiliumError
+from common.parts import TEST
 from common.predictors import SavedModel
+from server.evaluation.bands import Bands
 from tests.server.test_regression import terms_of
 from tests.support import run, synthetic_table, write_study
 
@@ -291,3 +294,37 @@ def test_each_hospital_keeps_its_own_tables(tmp_path):
         (test["y"].sum(), test["p"].sum(), metrics.roc_auc_score(test["y"], test["p"]))
     )
     assert (folder / "model" / "xgboost.json").read_bytes() == (out / "model" / "xgboost.json").read_bytes()
+
+
+def test_average_precision_within_a_band_is_the_mean_over_its_orders():
+    bands = Bands(np.array([0.3, 0.6]), np.array([[3, 1], [1, 0], [2, 2]]), np.zeros(3))
+    orders = [[*low, 0, *high] for low in set(permutations([0, 0, 0, 1])) for high in set(permutations([0, 0, 1, 1]))]
+    assert bands.average_precision(tied=False) == pytest.approx(
+        np.mean([metrics.average_precision_score(y, range(9)) for y in orders])
+    )
+    assert bands.average_precision(tied=True) == pytest.approx(
+        metrics.average_precision_score(orders[0], [0] * 4 + [1] + [2] * 4)
+    )
+
+
+def test_a_fold_without_a_fit_is_named_and_the_others_are_kept(tmp_path):
+    table = synthetic_table(600)
+    table.loc[(table["y"] == 0) & (table["hospital"] != "D"), "smoker"] = 0
+    results, _ = run(tmp_path, *write_study(tmp_path, table), "model=glm", "folds=hospitals")
+    assert [fold.auc is None for fold in results.cross_validation.folds.values()] == [False, False, False, True]
+    assert "Fold D has no model" in results.notes[0] and "Separation" in results.notes[0]
+
+
+def test_ids_that_restart_at_each_hospital_can_have_a_fixed_split(tmp_path):
+    table = synthetic_table(400).assign(id=lambda t: t.groupby("hospital").cumcount(), part=["train", "test"] * 200)
+    assert (
+        run(tmp_path, *write_study(tmp_path, table, id="id"), "model=glm", "split.column=part")[0].metrics["test"].n
+        == 200
+    )
+
+
+def test_a_threshold_that_would_flag_everyone_is_chosen_on_training_patients_instead(tmp_path):
+    table = synthetic_table(900, missing=0).assign(part=lambda t: np.where(t.index < 30, "validation", "train"))
+    table.loc[0, ["x0", "y"]] = -9, 1
+    results, _ = run(tmp_path, *write_study(tmp_path, table), "model=glm", "split.column=part", "sensitivity=0.95")
+    assert results.metrics["validation"].classes[1] >= 5 and results.threshold_from == "train" and results.threshold > 0

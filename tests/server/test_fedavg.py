@@ -14,7 +14,7 @@ from server.fedavg import resting_hospitals
 from tests.server.test_boosting import one_hot
 from tests.support import configure, inline_network, recorded, run, synthetic_table, write_study
 
-EVERYONE = ["split.validation=0", "split.test=0"]
+EVERYONE = ["split.validation=0", "split.test=0", "model.adapt_to_rarity=false"]
 
 
 def weights_of(out):
@@ -158,7 +158,7 @@ def test_training_stops_when_the_validation_loss_stops_falling(tmp_path):
     arguments = ["model=mlp", "model.early_stopping=5", "model.learning_rate=0.5", "model.weight_decay=0"]
     results, _ = run(tmp_path, *write_study(tmp_path, synthetic_table(400)), *arguments)
     losses = [loss.validation for loss in results.losses]
-    assert results.rounds == 1 + np.argmin(losses[1:]) == len(losses) - 6 < 190
+    assert results.rounds == 5 + np.argmin(losses[5:]) == len(losses) - 6 < 190
 
 
 def test_a_diverging_network_is_an_error_that_names_the_learning_rate(tmp_path):
@@ -170,3 +170,19 @@ def test_an_epoch_sees_every_patient_once_and_no_batch_of_one(tmp_path):
     settings = configure(tmp_path, "model.epochs=2", "model.batch_size=4").settings(test_hospitals=False)
     drawn = list(batches(9, settings.candidates["logistic"].model, 0))
     assert list(map(len, drawn)) == [4, 5, 4, 5] and np.bincount(np.concatenate(drawn)).tolist() == [2] * 9
+
+
+def test_the_default_model_is_calibrated_for_a_rare_outcome(tmp_path):
+    table = synthetic_table(20_000, missing=0)
+    risk = 1 / (1 + np.exp(5.6 - 1.2 * table["x0"] - table["smoker"]))
+    table["y"] = (np.random.default_rng(1).random(len(table)) < risk).astype(int)
+    train = run(tmp_path, *write_study(tmp_path, table))[0].metrics["train"]
+    assert table["y"].mean() < 0.012 and 0.85 < train.calibration_slope < 1.25 and 0.9 < train.observed_expected < 1.1
+
+
+@pytest.mark.parametrize(("model", "rounds"), [("logistic", "model.rounds=80"), ("xgboost", "model.trees=80")])
+def test_a_validation_part_with_almost_no_events_stops_nothing(tmp_path, model, rounds):
+    table = synthetic_table(500).assign(part="train")
+    table.loc[[*table.query("y == 1").index[:2], *table.query("y == 0").index[:40]], "part"] = "validation"
+    results, _ = run(tmp_path, *write_study(tmp_path, table), f"model={model}", rounds, "split.column=part")
+    assert results.rounds == 80 and "not stopped early" in results.notes[0]

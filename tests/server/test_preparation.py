@@ -64,4 +64,4 @@ def test_too_few_events_are_warned_of(tmp_path):
     few, many = (
         run(tmp_path, *write_study(tmp_path, synthetic_table(n)), "model=glm")[0].warnings for n in (250, 2500)
     )
-    assert ["overfitted" in few[0], "validate" in few[1]] == [True, True] and not many
+    assert ["overfitted" in few[0], "validate" in few[-1]] == [True, True] and not many

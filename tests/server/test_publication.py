@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.optimize import linprog
 
+from common.errors import ConsiliumError
+from common.policy import Policy
 from server.publication.cells import band_starts, lower_bound, margins_give_away, publishable_subgroups, withheld_rows
-from tests.support import run, synthetic_table, write_study
+from tests.support import recorded, run, synthetic_table, write_study
 
 COUNTS = st.one_of(st.integers(0, 6), st.integers(0, 40))
 quick = settings(derandomize=True, max_examples=100, deadline=None)
@@ -121,3 +123,49 @@ def test_whatever_a_small_count_could_be_subtracted_from_is_hidden_too(rare):
     assert [test[name] for name in ("accuracy", "precision", "recall", "f1", "specificity", "npv")] == [None] * 6
     assert set(test["intervals"]).isdisjoint({"accuracy", "precision", "recall", "specificity", "npv"})
     assert test["auc"] > 0.7 and test["at_least"]["recall"] <= everything["metrics"]["test"]["recall"]
+
+
+def test_the_loss_of_a_part_that_hides_its_events_is_hidden_and_so_are_local_models_losses(tmp_path):
+    table = synthetic_table(500).assign(part="train")
+    table.loc[[*table.query("y == 1").index[:3], *table.query("y == 0").index[:40]], "part"] = "validation"
+    results, _ = run(
+        tmp_path, *write_study(tmp_path, table), "split.column=part", "model.rounds=3", "baselines=[local]"
+    )
+    assert all(loss.validation is None and loss.train for loss in results.losses) and len(results.losses) == 4
+    assert [one.losses for one in results.comparisons.values()] == [()] * 4
+
+
+def test_a_hospitals_only_value_does_not_follow_from_the_other_means(tmp_path):
+    table = synthetic_table(600, missing=0)
+    table.loc[table.query("hospital == 'D'").index[1:], "x2"] = np.nan
+    by_hospital = run(tmp_path, *write_study(tmp_path, table), "model=glm")[0].patients_by_hospital
+    assert [name for name, one in by_hospital.items() if one.variables["x2"].mean is None] == ["C", "D"]
+
+
+def test_a_rare_flag_is_not_given_away_by_its_importance_or_by_a_subgroup(tmp_path, monkeypatch):
+    monkeypatch.setattr("client.figures.draw_explanations", lambda *_: None)
+    table = synthetic_table(600).astype({"smoker": "Int64"})
+    table.loc[:1, "smoker"] = None
+    study = write_study(tmp_path, table, subgroups={"smokers": "smoker == 1", "ward a": "ward == a"})
+    results, _ = run(tmp_path, *study, "model=glm", "split.validation=0", "split.test=0", "explain.patients=999")
+    assert "smoker" not in results.explanation.importance and "ward" in results.explanation.importance
+    assert results.subgroups["smokers"].n is None and results.subgroups["ward a"].n > 100
+
+
+def test_the_area_of_a_two_valued_predictor_is_hidden_with_its_small_cell(tmp_path):
+    table = synthetic_table(400)[["smoker", "y"]]
+    table.loc[table.query("smoker == 0 and y == 1").index[3:], "y"] = 0
+    train = run(tmp_path, *write_study(tmp_path, table), "model=glm", "split.validation=0", "split.test=0")[0].metrics[
+        "train"
+    ]
+    assert (train.n, train.hidden, train.auc, train.auprc, train.brier) == (400, True, None, None, None)
+
+
+def test_a_part_that_one_hospital_holds_needs_own_results(tmp_path):
+    table = synthetic_table(600).assign(
+        part=lambda t: np.where((t["hospital"] == "C") & (t.index % 2), "test", "train")
+    )
+    arguments = [*write_study(tmp_path, table), "model=glm", "split.column=part"]
+    with pytest.raises(ConsiliumError, match="Only one hospital has test patients"):
+        recorded(tmp_path, *arguments, policy=Policy())
+    assert recorded(tmp_path, *arguments, policy=Policy(own_results=True))[0].results.metrics["test"].n > 20

@@ -30,8 +30,8 @@ def runs(tmp_path_factory):
     study = write_study(folder, synthetic_table(1200), subgroups={"smokers": "smoker == 1"})
     answer = answers.answer
 
-    def noting(cohort, question):
-        sums = answer(cohort, question)
+    def noting(cohort, *question):
+        sums = answer(cohort, *question)
         plain[cohort.name].append([np.array(array) for array in sums])
         return sums
 

@@ -60,7 +60,7 @@ def test_odd_paths_work_as_typed_and_a_finished_run_is_never_overwritten(tmp_pat
 def test_a_mistake_gets_one_message_and_leaves_nothing(tmp_path, arguments, message):
     done = simulate(tmp_path, *arguments, "out=out")
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr, done.stderr
-    assert not list(tmp_path.iterdir())
+    assert done.stderr.startswith("Error: ") and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "kill", "hospital dies"])
