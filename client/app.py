@@ -15,7 +15,7 @@ from common.policy import EXPLANATIONS, Reason, Refusal
 from common.questions.kinds import DECLARED, Question, Sum
 from common.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers
 from common.values import Value
-from common.wire import MAX_PAYLOAD, Payload, ProtocolMismatch
+from common.wire import MAX_PAYLOAD, Payload, ProtocolMismatch, reply_to
 
 
 class HospitalApp(ClientApp):
@@ -48,7 +48,7 @@ class HospitalApp(ClientApp):
         except OSError as error:
             log.error("%s sends nothing, since its audit log cannot be written: %s", self._site.name, error)
             payload = refusal(Reason.FAULT)
-        return Message(payload.content(), reply_to=message)
+        return reply_to(message, payload)
 
     def _sum(self, envelope: Envelope, question: Question) -> tuple[int, Payload]:
         session = self._current()

@@ -8,6 +8,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from client.site import SiteFile
 from common.files import check_format
 from common.questions.private import Survey
@@ -22,7 +24,7 @@ class AuditLog:
         folder.mkdir(parents=True, exist_ok=True)
         self._path = os.fspath(folder / AUDIT_FILE)
 
-    def append(self, facts: dict[str, object], head: bytes, lanes: bytes) -> None:
+    def append(self, facts: dict[str, object], head: bytes, lanes: bytes | memoryview) -> None:
         digest = hashlib.sha256(head)
         digest.update(lanes)
         entry = {
@@ -36,7 +38,7 @@ class AuditLog:
         # tore cannot swallow the next one.
         descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
-            line = f"\n{json.dumps(entry)}".encode()
+            line = b"\n" + to_json(entry)
             if os.write(descriptor, line) < len(line):
                 raise OSError(f"{self._path} could not be written in full")
         finally:

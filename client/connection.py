@@ -1,7 +1,6 @@
 """The hospital's one connection: an outbound gRPC stream to the coordinator, over mutual TLS."""
 
 import math
-import queue
 import random
 import re
 import secrets
@@ -12,6 +11,7 @@ import grpc
 from flwr.app import Context, RecordDict
 from flwr.clientapp import ClientApp
 
+from client.stream import converse
 from common import wire
 from common.certificates import COORDINATOR, Identity, check_issued
 from common.command import log, printable
@@ -51,9 +51,7 @@ class Connection:
             check_issued(self._identity.certificate, self._identity.authority)
             trouble = None
             try:
-                self.attend()
-            except grpc.RpcError as error:
-                trouble = self._diagnose(error)
+                trouble = self._diagnose(*self.attend())
             except ValueError:
                 log.warning("The coordinator sent something that is not a Flower message.")
             now = time.monotonic()
@@ -74,13 +72,13 @@ class Connection:
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 1.3, _LONGEST_PAUSE_S)
 
-    def _diagnose(self, error: grpc.RpcError) -> _Trouble | None:
+    def _diagnose(self, code: grpc.StatusCode, cause: str) -> _Trouble | None:
         """None if the link broke, or nobody is there. gRPC tells TLS failures apart only in their text."""
-        name, cause = self._identity.name, error.details() or ""
+        name = self._identity.name
         refused = f"The coordinator refused {name}: {printable(cause)}"
-        if error.code() in _FINAL:
+        if code in _FINAL:
             return _Trouble(refused, 0)
-        if error.code() == grpc.StatusCode.ALREADY_EXISTS:
+        if code == grpc.StatusCode.ALREADY_EXISTS:
             # If that was this hospital's machine before a crash, keep-alives will soon show it to be gone.
             return _Trouble(refused, 3 * self._keepalive_s)
         # Anyone on the network can spoil a handshake, and must not thereby stop a hospital that has joined.
@@ -98,16 +96,14 @@ class Connection:
             )
         return None
 
-    def attend(self) -> None:
+    def attend(self) -> tuple[grpc.StatusCode, str]:
         """Answer over one connection, until it ends."""
         self._joined = False
-        replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        wire.keep_freed_memory()
         credentials = grpc.ssl_channel_credentials(*self._identity.tls())
         with grpc.secure_channel(f"dns:///{self._address}", credentials, self._options) as channel:
-            join = channel.stream_stream(f"/{wire.SERVICE}/{wire.METHOD}")
-            try:
-                for data in join(iter(replies.get, None), metadata=self._headers):
-                    self._joined = self._ever_joined = True
-                    replies.put(wire.to_bytes(self._app(wire.from_bytes(data), self._context)))
-            finally:
-                replies.put(None)
+            return converse(channel, f"/{wire.SERVICE}/{wire.METHOD}", self._headers, self._respond)
+
+    def _respond(self, data: bytes) -> bytes:
+        self._joined = self._ever_joined = True
+        return wire.to_bytes(self._app(wire.from_bytes(data), self._context))

@@ -63,8 +63,7 @@ def _reveals(approval: Approval, policy: Policy) -> Iterator[str]:
         if split.column
         else f"{split.validation:.0%} validation, {split.test:.0%} test"
     )
-    first, last = approval.seeds
-    yield f"\nThe approval covers this study, this roster, today's data, seeds {first} to {last},"
+    yield f"\nThe approval covers this study, this roster, today's data, {seeds},"
     yield f"the split ({shares}), cross-validation folds ({approval.folds or 'none'}),"
     yield f"and trees up to depth {approval.max_depth} with up to {approval.max_bin} bins. Anything else is refused."
 

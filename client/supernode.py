@@ -10,6 +10,7 @@ from client.session import SessionState
 from client.site import Site
 from common.errors import ConsiliumError
 from common.values import pack, unpack
+from common.wire import reply_to
 
 _SESSION = "consilium-session"
 
@@ -21,7 +22,7 @@ class SuperNodeApp(ClientApp):
         try:
             return _answer(message, context)
         except Exception as error:  # Flower would send its text to the coordinator.
-            return Message(refusal(reason_for(error, "This hospital")).content(), reply_to=message)
+            return reply_to(message, refusal(reason_for(error, "This hospital")))
 
 
 def _answer(message: Message, context: Context) -> Message:

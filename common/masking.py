@@ -26,7 +26,7 @@ _LIMBS, _LIMB_BITS, _POINT = 4, 48, 96
 _LIMB_MASK = (1 << _LIMB_BITS) - 1
 _LARGEST_INTEGER = (2**63 - 1) // MAX_HOSPITALS
 _LARGEST_REAL = 2.0 ** (_LIMBS * _LIMB_BITS - _POINT - 1) / (MAX_HOSPITALS + 1)
-_BLOCK = 4096  # lanes at a time, so that the key stream stays in the cache
+_BLOCK = 16_384  # lanes at a time, so that the key stream stays in the cache
 _ZEROS = memoryview(bytes(8 * _BLOCK))
 
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
@@ -131,7 +131,7 @@ def size_of(layout: Layout) -> int:
     return 8 * sum(_lane_count(kind, shape) for kind, shape in layout)
 
 
-def add_up(layout: Layout, shares: Sequence[bytes]) -> list[Array]:
+def add_up(layout: Layout, shares: Sequence[bytes | memoryview]) -> list[Array]:
     """The sum of every hospital's share, in which the masks have cancelled."""
     first, *others = (np.frombuffer(share, "<i8") for share in shares)
     lanes = first + others.pop() if others else first.copy()

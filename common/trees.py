@@ -40,15 +40,11 @@ class Trees(Value):
     """[trees, nodes], already scaled by the learning rate"""
 
     @model_validator(mode="after")
-    def _every_path_ends(self) -> Self:
+    def _is_a_heap(self) -> Self:
         nodes = self.values.shape[-1]
         if self.values.ndim != 2 or self.splits.shape != (*self.values.shape, 3):
             raise ValueError("splits and values differ in shape")
-        if (
-            nodes & (nodes + 1)
-            or nodes >= 2 ** (MAX_DEPTH + 1)
-            or self.splits[:, nodes // 2 :, COLUMN].max(initial=LEAF) > LEAF
-        ):
+        if nodes & (nodes + 1) or not 0 < nodes < 2 ** (MAX_DEPTH + 1):
             raise ValueError("not a tree")
         return self
 

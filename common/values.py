@@ -1,5 +1,6 @@
 """Frozen, typed values that cross a boundary, and their bytes. Decoding builds plain data and nothing else."""
 
+import struct
 from typing import Annotated, Any, TypeVar
 
 import msgpack
@@ -31,7 +32,8 @@ V = TypeVar("V", bound=BaseModel)
 
 def _encode(value: object) -> object:
     if isinstance(value, np.ndarray):
-        return msgpack.ExtType(_DTYPES.index(value.dtype), msgpack.packb((value.shape, value.tobytes())))
+        shape = struct.pack(f"<{value.ndim}IB", *value.shape, value.ndim)
+        return msgpack.ExtType(_DTYPES.index(value.dtype), value.tobytes() + shape)
     if isinstance(value, Value):
         return value.__dict__
     if isinstance(value, BaseModel):
@@ -40,8 +42,12 @@ def _encode(value: object) -> object:
 
 
 def _decode(code: int, data: bytes) -> Array:
-    shape, content = msgpack.unpackb(data)
-    return np.frombuffer(content, _DTYPES[code]).reshape(shape).copy()
+    """The elements, then the shape, then the number of dimensions."""
+    try:
+        shape = struct.unpack_from(f"<{data[-1]}I", data, -1 - 4 * data[-1])
+    except struct.error as error:
+        raise ValueError("not an array") from error
+    return np.ndarray(shape, _DTYPES[code], bytearray(data))
 
 
 def pack(value: object) -> bytes:

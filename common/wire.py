@@ -1,12 +1,12 @@
 """Questions and answers inside Flower messages, and those as bytes. All use of Flower's private API is here."""
 
 import logging
+import struct
+import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from flwr.app import ConfigRecord, Message, MessageType, RecordDict
-from flwr.common.serde import message_from_proto, message_to_proto
-from flwr.proto.message_pb2 import Message as ProtoMessage
+from flwr.app import DEFAULT_TTL, ConfigRecord, Message, MessageType, Metadata, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 
 from common.errors import ConsiliumError
@@ -20,6 +20,8 @@ MAX_PAYLOAD = MAX_MESSAGE - 4096
 PROCESS_HEADER, PROTOCOL_HEADER = "consilium-process", "consilium-protocol"
 
 _RECORD = "consilium"
+_TRAILER = struct.Struct("<QQQI")
+"""Source, destination, exchange and the head's length. The lanes come first in a frame, so they arrive aligned."""
 
 
 class ProtocolMismatch(ConsiliumError):
@@ -32,7 +34,7 @@ class ProtocolMismatch(ConsiliumError):
 
 class Payload(NamedTuple):
     head: bytes
-    lanes: bytes = b""
+    lanes: bytes | memoryview = b""
 
     @classmethod
     def of(cls, value: object, lanes: bytes = b"") -> "Payload":
@@ -40,7 +42,11 @@ class Payload(NamedTuple):
 
     @classmethod
     def inside(cls, message: Message) -> "Payload":
-        record = message.content[_RECORD]
+        return message.payload if isinstance(message, LightMessage) else cls.in_content(message.content)
+
+    @classmethod
+    def in_content(cls, content: RecordDict) -> "Payload":
+        record = content[_RECORD]
         head, lanes = record["head"], record["lanes"]
         if not isinstance(head, bytes) or not isinstance(lanes, bytes):
             raise TypeError("a payload is bytes")
@@ -57,11 +63,55 @@ class Payload(NamedTuple):
         return value
 
     def content(self) -> RecordDict:
-        return RecordDict({_RECORD: ConfigRecord({"head": self.head, "lanes": self.lanes})})
+        return RecordDict({_RECORD: ConfigRecord({"head": self.head, "lanes": bytes(self.lanes)})})
+
+
+class Route(NamedTuple):
+    source: int
+    destination: int
+    exchange: int
+
+    @classmethod
+    def of(cls, message: Message) -> "Route":
+        if isinstance(message, LightMessage):
+            return message.route
+        return cls(message.metadata.src_node_id, message.metadata.dst_node_id, int(message.metadata.group_id or 0))
+
+    def back(self) -> "Route":
+        return Route(self.destination, self.source, self.exchange)
+
+
+class LightMessage(Message):
+    """A Flower message whose records and metadata are built only if they are read.
+
+    Building and encoding them at every hop took a fifth of a boosting run.
+    """
+
+    def __init__(self, payload: Payload, route: Route) -> None:
+        self.payload, self.route, self._content, self._error = payload, route, True, None
+
+    @property
+    def metadata(self) -> Metadata:
+        source, destination, exchange = self.route
+        return Metadata(1, "", source, destination, "", str(exchange), time.time(), DEFAULT_TTL, MessageType.QUERY)
+
+    @property
+    def content(self) -> RecordDict:
+        return self.payload.content()
+
+    @content.setter
+    def content(self, value: RecordDict) -> None:
+        self.payload = Payload.in_content(value)
+
+
+def reply_to(message: Message, payload: Payload) -> Message:
+    if isinstance(message, LightMessage):
+        return LightMessage(payload, message.route.back())
+    return Message(payload.content(), reply_to=message)
 
 
 def addressed(content: RecordDict, node: int, exchange: str = "") -> Message:
-    """A reply repeats `exchange`, as Flower's group id."""
+    """An ordinary message, as Flower's own runtime needs. A reply repeats `exchange`, as Flower's group id."""
     return Message(content, dst_node_id=node, message_type=MessageType.QUERY, group_id=exchange)
 
 
@@ -75,14 +125,22 @@ def act_as_runtime() -> None:
 
 
 def to_bytes(message: Message) -> bytes:
-    return bytes(message_to_proto(message).SerializeToString())
+    head, lanes = Payload.inside(message)
+    return b"".join((lanes, head, _TRAILER.pack(*Route.of(message), len(head))))
 
 
 def from_bytes(data: bytes) -> Message:
-    try:
-        return message_from_proto(ProtoMessage.FromString(data))
-    except Exception as error:  # Flower's decoder promises no particular kind.
-        raise ValueError("not a Flower message") from error
+    end = len(data) - _TRAILER.size
+    source, destination, exchange, head = _TRAILER.unpack_from(data, end) if end >= 0 else (0, 0, 0, 0)
+    if head > end:
+        raise ValueError("not a Flower message")
+    payload = Payload(data[end - head : end], memoryview(data)[: end - head])
+    return LightMessage(payload, Route(source, destination, exchange))
+
+
+def keep_freed_memory() -> None:
+    """Once it has freed a large block, glibc stops handing every message's buffers back and faulting them in again."""
+    bytes(30 * 2**20)
 
 
 def channel_options(keepalive_s: float) -> list[tuple[str, Any]]:
@@ -97,4 +155,8 @@ def channel_options(keepalive_s: float) -> list[tuple[str, Any]]:
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.http2.max_ping_strikes", 0),
         ("grpc.enable_retries", 0),
+        # Otherwise a large answer stops part way, to wait a round trip for room.
+        ("grpc.http2.lookahead_bytes", 16 * 2**20),
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.max_frame_size", 2**20),
     ]

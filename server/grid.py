@@ -67,6 +67,7 @@ class GrpcGrid(LockstepGrid):
         self._refused: set[tuple[str, str]] = set()
         self._links: dict[int, _Link] = {}
         self._node_ids = itertools.count(2)
+        wire.keep_freed_memory()
         self._loop = asyncio.new_event_loop()
         try:
             self.port: int = self._loop.run_until_complete(self._start(identity, listen, keepalive_s))
@@ -161,7 +162,8 @@ class GrpcGrid(LockstepGrid):
         return [reply for call in calls if (reply := call.result())]
 
     async def _call(self, message: Message, timeout: float | None) -> Message | None:
-        node = message.metadata.dst_node_id
+        route = wire.Route.of(message)
+        node = route.destination
         if link := self._links.get(node):
             try:
                 async with asyncio.timeout(timeout):
@@ -169,7 +171,7 @@ class GrpcGrid(LockstepGrid):
                     data = await link.stream.read()
                 if data is not grpc.aio.EOF:
                     reply = wire.from_bytes(data)
-                    if (reply.metadata.src_node_id, reply.metadata.group_id) == (node, message.metadata.group_id):
+                    if wire.Route.of(reply) == route.back():
                         return reply
             except (grpc.aio.BaseError, TimeoutError, asyncio.InvalidStateError, ValueError):
                 pass

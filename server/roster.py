@@ -16,13 +16,14 @@ from common.policy import EXPLANATIONS, Policy, Reason
 from common.questions.kinds import Question, Stated, Step
 from common.questions.session import Open, Peers, Reply
 from common.values import Array, Value
-from common.wire import MAX_MESSAGE, MAX_PAYLOAD, Payload, ProtocolMismatch, addressed
+from common.wire import MAX_MESSAGE, MAX_PAYLOAD, LightMessage, Payload, ProtocolMismatch, Route
 from server.attendance import Attendance, HospitalLost
 
 __all__ = ["Declined", "HospitalLost", "Roster", "Traffic"]
 
 T = TypeVar("T")
 
+_COORDINATOR = 1
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
 
 
@@ -168,7 +169,7 @@ class Roster:
             raise _Dropped(odd)
         return [add_up(layout, [replies[name][1] for name in group]) for group in groups]
 
-    def _ask(self, payloads: Mapping[str, Payload]) -> dict[str, tuple[Reply, bytes]]:
+    def _ask(self, payloads: Mapping[str, Payload]) -> dict[str, tuple[Reply, bytes | memoryview]]:
         nodes = self._attendance.nodes
         received = self._send({nodes[name]: payload for name, payload in payloads.items()}, self._wait_s)
         replies, refusals = {}, {}
@@ -189,13 +190,12 @@ class Roster:
         return replies
 
     def _send(self, payloads: Mapping[int, Payload], timeout: float) -> dict[int, Payload]:
-        contents = {payload: payload.content() for payload in set(payloads.values())}
-        exchange = str(self.traffic.round_trips)
-        messages = [addressed(contents[payload], node, exchange) for node, payload in payloads.items()]
+        exchange = self.traffic.round_trips
+        messages = [LightMessage(payload, Route(_COORDINATOR, node, exchange)) for node, payload in payloads.items()]
         received = {}
         for reply in self._grid.send_and_receive(messages, timeout=timeout):
             try:
-                received[reply.metadata.src_node_id] = Payload.inside(reply)
+                received[Route.of(reply).source] = Payload.inside(reply)
             except (ValueError, TypeError, LookupError):
                 continue
         self.traffic.round_trips += 1

@@ -10,6 +10,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from common.command import explain_failure, log
 from common.errors import ConsiliumError
+from common.wire import addressed
 from server.grid import LockstepGrid
 
 _POLL_S = 0.25
@@ -27,7 +28,8 @@ class PromptGrid(LockstepGrid):
         return self._stock.get_node_ids()
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
-        waiting, started = set(self._stock.push_messages(list(messages))) - {None, ""}, time.monotonic()
+        ordinary = [addressed(one.content, one.metadata.dst_node_id, one.metadata.group_id) for one in messages]
+        waiting, started = set(self._stock.push_messages(ordinary)) - {None, ""}, time.monotonic()
         replies: list[Message] = []
         while waiting and (timeout is None or time.monotonic() - started < timeout):
             time.sleep(_POLL_S)

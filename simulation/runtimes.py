@@ -18,6 +18,7 @@ from common.certificates import KEY, Identity, new_key, to_text
 from common.errors import ConsiliumError
 from common.plan import Member
 from common.policy import Policy
+from common.wire import Route
 from server.enrolment import Authority
 from server.grid import GrpcGrid, LockstepGrid
 from simulation.hospital import KEEPALIVE_S, Setup, hand_over, hospital_app
@@ -39,7 +40,7 @@ class InlineGrid(LockstepGrid):
         return list(self.apps)
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
-        return [self.apps[message.metadata.dst_node_id](message, self._context) for message in messages]
+        return [self.apps[Route.of(message).destination](message, self._context) for message in messages]
 
 
 class ProcessGrid(GrpcGrid):

@@ -7,7 +7,7 @@ from client.cohort import Cohort, column_values
 from common.policy import Reason, Refusal
 from common.predictors import margin_count
 from common.questions.training import Boosting
-from common.trees import COLUMN, LEAF, Trees
+from common.trees import Trees
 
 
 class BinnedRows:
@@ -30,8 +30,7 @@ class BinnedRows:
         self.add(job.trees)
 
     def check(self, trees: Trees) -> None:
-        columns = trees.splits[:, :, COLUMN]
-        if len(columns) % len(self.margins) or not ((columns >= LEAF) & (columns < len(self.missing))).all():
+        if len(trees.splits) % len(self.margins) or not kernels.are_sound(trees.splits, len(self.missing)):
             raise Refusal(Reason.OUT_OF_SCOPE)
 
     def add(self, trees: Trees) -> None:

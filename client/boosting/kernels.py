@@ -35,6 +35,16 @@ def bin_column(values: Array, cuts: Array, codes: Array) -> None:
             out[i] = found[i] if block[i] == block[i] else len(cuts) + 1
 
 
+@njit("b1(i4[:, :, ::1], i8)", cache=True)
+def are_sound(splits: Array, columns: int) -> bool:
+    """Whether every split is on a column that exists, and every path ends in a leaf."""
+    for tree in range(len(splits)):
+        for node in range(splits.shape[1]):
+            if not LEAF <= splits[tree, node, COLUMN] < (columns if node < splits.shape[1] // 2 else 0):
+                return False
+    return True
+
+
 @njit(inline="always")
 def _rule(split: Array, missing: Array) -> tuple[int, int]:
     """A row goes right if its code is above the first of these, and is not the second."""

@@ -39,7 +39,7 @@ def test_flowers_framing_fits_in_the_room_left_for_it(question):
 
 def test_an_error_reply_has_no_payload(question):
     with pytest.raises(ValueError, match="content"):
-        Payload.inside(wire.from_bytes(wire.to_bytes(Message(Error(1, "failed"), reply_to=question))))
+        Payload.inside(Message(Error(1, "failed"), reply_to=question))
 
 
 def test_bytes_that_are_no_message_are_a_value_error():

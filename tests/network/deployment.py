@@ -3,10 +3,9 @@
 import itertools
 import json
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
-import grpc
 import yaml
 
 from client.app import HospitalApp
@@ -116,8 +115,7 @@ class Deployment(Processes):
         def attend(name, app):
             connection = Connection(app, Identity.read(self.network / name), address or self.address, keepalive_s)
             while not done.wait(0.02):
-                with suppress(grpc.RpcError):
-                    connection.attend()
+                connection.attend()
 
         threads = [threading.Thread(target=attend, args=pair, daemon=True) for pair in apps.items()]
         for thread in threads:

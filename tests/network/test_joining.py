@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import grpc
 import pytest
-from flwr.app import Message, RecordDict
+from flwr.app import Message
 
 from client.connection import Connection
 from common import wire
@@ -143,7 +143,7 @@ def posing(deployment, message):
 NONSENSE = {
     "not protobuf": lambda _: b"\xff" * 40,
     "empty": lambda _: b"",
-    "no payload": lambda message: wire.to_bytes(Message(RecordDict(), reply_to=message)),
+    "no payload": lambda message: wire.to_bytes(wire.reply_to(message, Payload(b""))),
     "not msgpack": lambda message: reply_with(Payload(b"\xc1"), message),
     "wrong fields": lambda message: reply_with(Payload.of({"stated": 7, "layout": [["i", [3]]]}), message),
     "oversized": lambda message: reply_with(Payload.of({}, bytes(2 * wire.MAX_MESSAGE)), message),

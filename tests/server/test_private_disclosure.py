@@ -89,6 +89,8 @@ def test_every_answer_without_noise_would_be_the_same_with_no_training_patient_a
     for question, total, without in replayed(tmp_path, exchanges, patients.take(~trains)):
         kinds.add(type(question).__name__)
         noisy = {Survey: {"classes", "cells"}, Leaves: {"sums", "spent"}}.get(type(question), set())
+        if "holders" in total._fields:  # The replay is at one hospital, so only which parts have patients compares.
+            total = total._replace(holders=np.minimum(total.holders, 1))
         for field in set(total._fields) - noisy:
             np.testing.assert_allclose(getattr(total, field), getattr(without, field), rtol=1e-6, atol=1e-6)
     assert kinds >= {"Survey", "Leaves", "Census", "Moments", "CountBelow", "Tally", "Overlaps", "Importance"}
