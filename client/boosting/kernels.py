@@ -8,10 +8,11 @@ import math
 import numpy as np
 from numba import njit, uint64
 
+from client.boosting.prefetch import prefetch
 from common.trees import BIN, COLUMN, LEAF, LOSS_BITS, MISSING_LEFT
 from common.values import Array
 
-_ROWS = 512
+_ROWS, _AHEAD = 512, 16
 
 
 @njit("void(f4[::1], f4[::1], u1[::1])", cache=True)
@@ -154,9 +155,16 @@ def partition(
 
 @njit(inline="always")
 def _accumulate(codes: Array, rows: Array, packed: Array, columns: Array, offsets: Array, cells: Array) -> None:
-    """Four rows at a time: their cache misses overlap, and they share each column's look-ups."""
-    whole = len(rows) - len(rows) % 4
+    """Four rows at a time, which share each column's look-ups. A deep node's rows lie far apart: fetch early."""
+    whole, width = len(rows) - len(rows) % 4, uint64(codes.shape[1])
+    first_code, first_packed = uint64(codes.ctypes.data), uint64(packed.ctypes.data)
     for i in range(0, whole, 4):
+        for ahead in range(i + _AHEAD, min(i + _AHEAD + 4, len(rows))):
+            row = uint64(rows[uint64(ahead)])
+            prefetch(first_packed + row * uint64(8))
+            for byte in range(0, width, 64):
+                prefetch(first_code + row * width + uint64(byte))
+            prefetch(first_code + row * width + width - uint64(1))
         a, b, c, d = rows[uint64(i)], rows[uint64(i + 1)], rows[uint64(i + 2)], rows[uint64(i + 3)]
         pa, pb, pc, pd = packed[a], packed[b], packed[c], packed[d]
         for j in range(len(columns)):
@@ -165,9 +173,9 @@ def _accumulate(codes: Array, rows: Array, packed: Array, columns: Array, offset
             cells[offset + codes[b, column]] += pb
             cells[offset + codes[c, column]] += pc
             cells[offset + codes[d, column]] += pd
-    for row in rows[whole:]:
+    for last in rows[whole:]:
         for j in range(len(columns)):
-            cells[offsets[j] + codes[row, columns[j]]] += packed[row]
+            cells[offsets[j] + codes[last, columns[j]]] += packed[last]
 
 
 @njit(
