@@ -40,7 +40,12 @@ def _by_column(model: Model, study: Study, table: Array) -> Array:
             # Layers that it does not know are treated as linear, and reshaping is.
             warnings.filterwarnings("ignore", "unrecognized nn.Module: (Unflatten|Flatten)")
             return np.asarray(deep.shap_values(torch.from_numpy(np.ascontiguousarray(table))))
-    booster = scoring.booster_of(model, threaded=len(table) > 2000)
+    from xgboost import Booster, config_context
+
+    # On a busy machine, starting threads for a small table takes far longer than the work.
+    with config_context(nthread=1):
+        booster = Booster(model_file=bytearray(model.forest.to_xgboost().encode()))
+    booster.set_param({"nthread": 0 if len(table) > 2000 else 1})
     trees = shap.TreeExplainer(booster, feature_perturbation="tree_path_dependent")
     return np.asarray(trees.shap_values(table, check_additivity=False))
 

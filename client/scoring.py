@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from client.cohort import CHUNK, Cohort, chunks, design
+from client.cohort import Cohort, chunks, design
 from common.columns import columns_of
 from common.policy import Reason, Refusal
 from common.predictors import ClinicalScore, LinearModel, Model, NetworkModel, Scaling, TreeModel, margin_count
@@ -14,8 +14,6 @@ from common.study import Study
 from common.values import Array, Value
 
 if TYPE_CHECKING:
-    from xgboost import Booster
-
     from common.networks import Network
 
 
@@ -36,16 +34,6 @@ def inputs(model: Model, study: Study, values: Array, rows: Array) -> Array:
     return standardised(design(values, columns, rows), model.scaling)
 
 
-def booster_of(model: TreeModel, *, threaded: bool) -> "Booster":
-    """On a busy machine, starting threads for a small table takes far longer than the work."""
-    from xgboost import Booster, config_context
-
-    with config_context(nthread=1):
-        booster = Booster(model_file=bytearray(model.forest.to_xgboost().encode()))
-    booster.set_param({"nthread": 0 if threaded else 1})
-    return booster
-
-
 def network_of(model: NetworkModel, study: Study) -> "Network":
     from common.networks import Network
 
@@ -54,20 +42,21 @@ def network_of(model: NetworkModel, study: Study) -> "Network":
     return network
 
 
-def _margin_function(model: Model, study: Study, rows: int) -> Callable[[Array], Array]:
+def _margin_function(model: Model, study: Study) -> Callable[[Array], Array]:
     if isinstance(model, LinearModel):
         return lambda table: table @ model.weights[:, 1:].T + model.weights[:, 0]
     if isinstance(model, NetworkModel):
         return network_of(model, study).margins
-    booster = booster_of(model, threaded=rows > CHUNK)
-    return lambda table: booster.inplace_predict(np.ascontiguousarray(table), predict_type="margin", strict_shape=True)
+    from client.boosting.binned import forest_margins
+
+    return lambda table: forest_margins(model.forest, table)
 
 
 def margins(model: Model, study: Study, values: Array, rows: Array) -> Array:
     """[rows, margins]"""
     if not len(rows):
         return np.empty((0, margin_count(len(study.classes))))
-    function = _margin_function(model, study, len(rows))
+    function = _margin_function(model, study)
     return np.concatenate([function(inputs(model, study, values, chunk)) for chunk in chunks(rows)], dtype=np.float64)
 
 

@@ -19,7 +19,7 @@ threshold: null          # a probability; null chooses one on validation patient
 sensitivity: 0.9         # that the chosen threshold reaches
 min_cell: 5              # a stricter hospital's policy raises it
 explain:
-  patients: 10000        # SHAP uses a seeded sample of about this many; 0 turns it off
+  patients: 5000         # SHAP uses a seeded sample of about this many; 0 turns it off
 seed: 0
 wait_s: 600              # for a hospital to join, answer or come back
 out: outputs/${now:%Y%m%d-%H%M%S}

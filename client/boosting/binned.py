@@ -1,5 +1,7 @@
 """A hospital's training and validation rows as bins, with their margins under the trees so far."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from client.boosting import kernels
@@ -7,7 +9,30 @@ from client.cohort import Cohort, column_values
 from common.policy import Reason, Refusal
 from common.predictors import margin_count
 from common.questions.training import Boosting
-from common.trees import Trees
+from common.trees import Bins, Forest, Trees
+from common.values import Array
+
+
+def _codes(columns: Iterable[Array], bins: Bins, rows: int) -> Array:
+    """[columns, rows]"""
+    codes = np.empty((len(bins.cuts), rows), np.uint8)
+    for out, values, cuts in zip(codes, columns, bins.cuts, strict=True):
+        kernels.bin_column(np.ascontiguousarray(values, np.float32), cuts, out)
+    return codes
+
+
+def _check(trees: Trees, margins: int, columns: int) -> None:
+    if len(trees.splits) % margins or not kernels.are_sound(trees.splits, columns):
+        raise Refusal(Reason.OUT_OF_SCOPE)
+
+
+def forest_margins(forest: Forest, table: Array) -> Array:
+    """[rows, margins], as stock XGBoost gives for the exported forest, by the routing that training uses."""
+    _check(forest.trees, len(forest.base), len(forest.bins.cuts))
+    codes = np.ascontiguousarray(_codes(table.T, forest.bins, len(table)).T)
+    margins = np.repeat(forest.base[:, None], len(table), axis=1)
+    kernels.add_trees(codes, forest.bins.widths() - 1, forest.trees.splits, forest.trees.values, margins)
+    return margins.T
 
 
 class BinnedRows:
@@ -21,17 +46,15 @@ class BinnedRows:
         self.training = len(train)
         self.keys, self.outcome = cohort.patients.keys[train], cohort.patients.outcome[rows]
         self.missing = job.bins.widths() - 1
-        self.by_column = np.empty((len(job.columns), len(rows)), np.uint8)
-        for codes, column, cuts in zip(self.by_column, cohort.select(job.columns), job.bins.cuts, strict=True):
-            kernels.bin_column(column_values(cohort.patients.values, column, rows).astype(np.float32), cuts, codes)
+        columns = (column_values(cohort.patients.values, column, rows) for column in cohort.select(job.columns))
+        self.by_column = _codes(columns, job.bins, len(rows))
         self.by_row = np.ascontiguousarray(self.by_column.T)
         self.margins = np.repeat(job.base[:, None], len(rows), axis=1)  # [margins, rows]
         self.rounds = 0
         self.add(job.trees)
 
     def check(self, trees: Trees) -> None:
-        if len(trees.splits) % len(self.margins) or not kernels.are_sound(trees.splits, len(self.missing)):
-            raise Refusal(Reason.OUT_OF_SCOPE)
+        _check(trees, len(self.margins), len(self.missing))
 
     def add(self, trees: Trees) -> None:
         self.check(trees)
