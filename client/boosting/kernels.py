@@ -162,7 +162,7 @@ def _accumulate(codes: Array, rows: Array, packed: Array, columns: Array, offset
         for ahead in range(i + _AHEAD, min(i + _AHEAD + 4, len(rows))):
             row = uint64(rows[uint64(ahead)])
             prefetch(first_packed + row * uint64(8))
-            for byte in range(0, width, 64):
+            for byte in range(0, codes.shape[1], 64):
                 prefetch(first_code + row * width + uint64(byte))
             prefetch(first_code + row * width + width - uint64(1))
         a, b, c, d = rows[uint64(i)], rows[uint64(i + 1)], rows[uint64(i + 2)], rows[uint64(i + 3)]

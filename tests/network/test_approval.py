@@ -132,7 +132,7 @@ def test_approve_shows_what_is_read_and_revealed_and_with_whom_and_takes_only_ye
     assert not (north / APPROVALS_FILE).exists()
     shown = capsys.readouterr().out
     keys = [fingerprint(Identity.read(deployment.network / name).certificate) for name in deployment.names]
-    for words in ["200 of this hospital's patients", "smoker (flag)", "seeds 0 to 0", *keys, *Policy.model_fields]:
+    for words in ["200 of this hospital's patients", "smoker (flag)", "seed 0,", *keys, *Policy.model_fields]:
         assert words in shown
     assert "Plain" in shown and "\u202e" not in shown
     monkeypatch.setattr("sys.stdin", io.StringIO("yes\n"))
