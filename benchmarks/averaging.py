@@ -16,6 +16,7 @@ def _ours() -> tuple[float]:
     case = Case(_HOSPITALS, 10 * _HOSPITALS, WEIGHTS - 1)
     arguments = [
         f"model.rounds={_ROUNDS}",
+        "averaging=plain",
         "model.steps=1",
         "model.early_stopping=0",
         "split.validation=0",

@@ -8,9 +8,9 @@ from typing import Any
 from client.cohort import Cohort
 from common.policy import Reason, Refusal
 from common.predictors import SavedModel
-from common.questions import evaluation, preparation, private, training
+from common.questions import averaging, evaluation, preparation, private, training
 from common.questions.kinds import Question
-from common.settings import BoostSettings, NetworkSettings
+from common.settings import BoostSettings
 from common.values import Array
 
 _ANSWERS: dict[type[Question], tuple[str, str]] = {
@@ -19,8 +19,11 @@ _ANSWERS: dict[type[Question], tuple[str, str]] = {
     preparation.Moments: ("client.preparation", "moments"),
     preparation.Drift: ("client.preparation", "drift"),
     preparation.CountBelow: ("client.preparation", "count_below"),
-    training.LocalUpdate: ("client.training", "local_update"),
-    training.KeepOwnLayers: ("client.training", "keep_own_layers"),
+    averaging.ClassSums: ("client.averaging.inputs", "class_sums"),
+    averaging.CrossProducts: ("client.averaging.inputs", "cross_products"),
+    averaging.Gradient: ("client.averaging.training", "gradient"),
+    averaging.LocalUpdate: ("client.averaging.training", "local_update"),
+    averaging.KeepOwnLayers: ("client.averaging.training", "keep_own_layers"),
     training.NewtonStep: ("client.regression", "newton_step"),
     training.Histograms: ("client.boosting.histograms", "histograms"),
     private.Survey: ("client.boosting.private", "survey"),
@@ -51,8 +54,8 @@ def answer(cohort: Cohort, question: Question, among: Sequence[str] = ()) -> tup
 def get_ready(cohort: Cohort) -> None:
     """Load what training needs while the other hospitals are still reading their data, and check the budget."""
     if cohort.plan.roster[cohort.name].role == "train":
-        if any(isinstance(candidate.model, NetworkSettings) for candidate in cohort.settings.candidates.values()):
-            _function_for(training.LocalUpdate)
+        if cohort.settings.needs_torch:
+            import_module("common.networks")
         if any(isinstance(model, BoostSettings) for model in cohort.settings.tree_models):
             _function_for(training.Histograms)
         if cohort.settings.private:

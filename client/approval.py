@@ -75,7 +75,7 @@ class Approvals(Value):
 class Proposal(Value):
     """The last plan that was refused for want of approval."""
 
-    format: int = 1
+    format: int = 2
     plan: Plan
 
 

@@ -14,6 +14,7 @@ from common.parts import PARTS, TEST, TRAIN, VALIDATION, Part
 from common.plan import Plan
 from common.policy import Reason, Refusal
 from common.questions.training import FOLD, Fold
+from common.trees import Bins
 from common.values import Array
 
 T = TypeVar("T")
@@ -49,12 +50,19 @@ def column_values(values: Array, column: Column, rows: Array | slice) -> Array:
     return raw if column.level is None else np.where(np.isnan(raw), np.nan, raw == column.level)
 
 
-def design(values: Array, columns: Sequence[Column], rows: Array, dtype: type = np.float64) -> Array:
+def design(values: Array, columns: Sequence[Column], rows: Array) -> Array:
     """[rows, columns], with NaN for missing."""
-    table: Array = np.empty((len(rows), len(columns)), dtype, order="F")
+    table: Array = np.empty((len(rows), len(columns)), order="F")
     for place, column in enumerate(columns):
         table[:, place] = column_values(values, column, rows)
     return table
+
+
+def tree_columns(values: Array, columns: Sequence[Column], rows: Array, bins: Bins) -> Iterator[Array]:
+    """Each column as trees see it."""
+    for place, column in enumerate(columns):
+        raw, origin = column_values(values, column, rows), bins.origin(place)
+        yield (raw - origin if origin else raw).astype(np.float32)
 
 
 def chunks(rows: Array) -> Iterator[Array]:

@@ -26,20 +26,25 @@ class Contributions(NamedTuple):
     """[margins]"""
 
 
+def _linear(weights: Array, table: Array) -> Array:
+    explainer = shap.LinearExplainer((weights[:, 1:], weights[:, 0]), np.zeros((1, table.shape[1])))
+    return np.asarray(explainer.shap_values(table)).reshape(*table.shape, -1)
+
+
 def _by_column(model: Model, study: Study, table: Array) -> Array:
     """Trees weigh branches by their covers. The others' background is the pooled mean, which is 0 once scaled."""
-    background = np.zeros((1, table.shape[1]))
     if isinstance(model, LinearModel):
-        explainer = shap.LinearExplainer((model.weights[:, 1:], model.weights[:, 0]), background)
-        return np.asarray(explainer.shap_values(table))
+        return _linear(model.weights, table)
     if isinstance(model, NetworkModel):
         import torch
 
-        deep = shap.DeepExplainer(scoring.network_of(model, study).module.double(), torch.from_numpy(background))
+        background = torch.zeros(1, table.shape[1], dtype=torch.float64)
+        deep = shap.DeepExplainer(scoring.network_of(model, study).module.double(), background)
         with warnings.catch_warnings():
             # Layers that it does not know are treated as linear, and reshaping is.
             warnings.filterwarnings("ignore", "unrecognized nn.Module: (Unflatten|Flatten)")
-            return np.asarray(deep.shap_values(torch.from_numpy(np.ascontiguousarray(table))))
+            values = np.asarray(deep.shap_values(torch.from_numpy(np.ascontiguousarray(table))))
+        return values if model.linear is None else values.reshape(*table.shape, -1) + _linear(model.linear, table)
     from xgboost import Booster, config_context
 
     # On a busy machine, starting threads for a small table takes far longer than the work.

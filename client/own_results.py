@@ -4,7 +4,8 @@ import shutil
 
 import numpy as np
 
-from client import own_layers, scoring
+from client import scoring
+from client.averaging import own_layers
 from client.cohort import Cohort, column_values
 from common.command import log
 from common.files import write_csv

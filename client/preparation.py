@@ -5,6 +5,7 @@ import numpy as np
 from client import scoring
 from client.cohort import Cohort, column_values
 from common.command import log
+from common.masking import Wide
 from common.policy import Reason, Refusal
 from common.questions.preparation import (
     Census,
@@ -50,7 +51,7 @@ def moments(cohort: Cohort, question: Moments) -> MomentSums:
         gaps = column_values(cohort.patients.values, column, rows) - centre
         gaps = gaps.compress(gaps == gaps)
         sums[:, place] = len(gaps), gaps.sum(), np.square(gaps).sum()
-    return MomentSums(sums[0].astype(np.int64), sums[1], sums[2])
+    return MomentSums(sums[0].astype(np.int64), sums[1].view(Wide), sums[2].view(Wide))
 
 
 def _is_count(feature: Feature) -> bool:
@@ -94,5 +95,8 @@ def _sorted(cohort: Cohort, series: ColumnValues | ScoreValues) -> list[Array]:
         unsorted = (scores for scores, _ in scoring.series_of(cohort, series))
     else:
         rows = cohort.rows(*series.parts)
-        unsorted = (column_values(cohort.patients.values, column, rows) for column in cohort.select(series.columns))
+        columns = cohort.select(series.columns)
+        origins = series.origins or [0.0] * len(columns)
+        pairs = zip(columns, origins, strict=True)
+        unsorted = (column_values(cohort.patients.values, column, rows) - origin for column, origin in pairs)
     return [np.sort(values.astype(np.float32)) for values in unsorted]  # NaN sorts above every cut.

@@ -1,14 +1,24 @@
 """Applying a finished model, or a clinical score, to rows."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from client.cohort import Cohort, chunks, design
+from client.cohort import Cohort, chunks, design, tree_columns
 from common.columns import columns_of
 from common.policy import Reason, Refusal
-from common.predictors import ClinicalScore, LinearModel, Model, NetworkModel, Scaling, TreeModel, margin_count
+from common.predictors import (
+    ClinicalScore,
+    Inputs,
+    LinearModel,
+    Model,
+    NetworkModel,
+    TreeModel,
+    linear_margins,
+    margin_count,
+)
 from common.questions.preparation import ScoreValues, Slice
 from common.study import Study
 from common.values import Array, Value
@@ -17,21 +27,20 @@ if TYPE_CHECKING:
     from common.networks import Network
 
 
-def standardised(table: Array, scaling: Scaling) -> Array:
-    """In place."""
-    table -= scaling.mean
-    table /= scaling.deviation
-    np.copyto(table, 0, where=np.isnan(table))
-    return table
-
-
-def inputs(model: Model, study: Study, values: Array, rows: Array) -> Array:
+def inputs(model: Inputs | TreeModel, study: Study, values: Array, rows: Array) -> Array:
     """[rows, model's columns], prepared as the model was trained."""
     every = columns_of(study.features)
     columns = [every[place] for place in model.columns]
     if isinstance(model, TreeModel):
-        return design(values, columns, rows, np.float32)
-    return standardised(design(values, columns, rows), model.scaling)
+        return np.stack(list(tree_columns(values, columns, rows, model.forest.bins))).T
+    table = design(values, columns, rows)
+    for place, shape in enumerate(model.scaling.shapes):
+        if shape:
+            table[:, place] = shape.apply(table[:, place])
+    table -= model.scaling.mean
+    table /= model.scaling.deviation
+    np.copyto(table, 0, where=np.isnan(table))
+    return table
 
 
 def network_of(model: NetworkModel, study: Study) -> "Network":
@@ -44,9 +53,12 @@ def network_of(model: NetworkModel, study: Study) -> "Network":
 
 def _margin_function(model: Model, study: Study) -> Callable[[Array], Array]:
     if isinstance(model, LinearModel):
-        return lambda table: table @ model.weights[:, 1:].T + model.weights[:, 0]
+        return partial(linear_margins, model.weights)
     if isinstance(model, NetworkModel):
-        return network_of(model, study).margins
+        network, linear = network_of(model, study), model.linear
+        if linear is None:
+            return network.margins
+        return lambda table: network.margins(table) + linear_margins(linear, table)
     from client.boosting.binned import forest_margins
 
     return lambda table: forest_margins(model.forest, table)

@@ -9,6 +9,10 @@ from pydantic import StringConstraints
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\P{Cc}*$")]
 
 
+SMALLEST_NUMBER, LARGEST_NUMBER = 1e-30, 1e38
+"""Between these must lie the size of a variable's largest value, unless it is 0. Trees compare values as float32."""
+
+
 @dataclass(frozen=True)
 class Feature:
     """Its values are floats: a flag is 0 or 1, a category is the index of its level, and NaN is missing."""

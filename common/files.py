@@ -35,8 +35,11 @@ def write_atomically(path: Path, content: bytes | str, *, private: bool = False)
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    if found != known:
-        raise ConsiliumError(f"{path} has format {found}, and this release reads format {known}. Upgrade Consilium.")
+    """Later formats have only added keys, whose defaults say what earlier releases did."""
+    if found not in range(1, known + 1):
+        raise ConsiliumError(
+            f"{path} has format {found}, and this release reads formats up to {known}. Upgrade Consilium."
+        )
 
 
 def read_json(path: Path, model: type[V]) -> V:

@@ -5,6 +5,7 @@ An answer is a tuple of arrays, and its dtype says how each is summed:
 - int64: exactly, in a 64-bit lane. A value that could overflow the sum is an error.
 - uint64: modulo 2^64, for lanes that the caller has packed and bounded.
 - float64: as a 192-bit fixed-point number, to 2^-96, in four 48-bit limbs.
+- `Wide` float64: the same with sixteen limbs, from 2^-384 to 2^374, for sums in a variable's own unit.
 """
 
 import math
@@ -22,15 +23,20 @@ from common.values import Array
 REACH = 3
 """A hospital masks with this many on either side of it in the roster: every pair, for up to seven hospitals."""
 
-_LIMBS, _LIMB_BITS, _POINT = 4, 48, 96
+_LIMB_BITS = 48
+_LIMBS = {"f": 4, "w": 16}
+"""By the kind of array. Half of them lie after the point."""
 _LIMB_MASK = (1 << _LIMB_BITS) - 1
 _LARGEST_INTEGER = (2**63 - 1) // MAX_HOSPITALS
-_LARGEST_REAL = 2.0 ** (_LIMBS * _LIMB_BITS - _POINT - 1) / (MAX_HOSPITALS + 1)
 _BLOCK = 16_384  # lanes at a time, so that the key stream stays in the cache
 _ZEROS = memoryview(bytes(8 * _BLOCK))
 
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
 """Each array's dtype kind and shape. It follows from the question, and travels in the clear."""
+
+
+class Wide(np.ndarray):
+    """`array.view(Wide)` marks floats whose size is not known beforehand."""
 
 
 def to_fixed(values: Array, bits: int) -> Array:
@@ -46,16 +52,17 @@ def _require_within(values: Array, largest: float) -> None:
 
 
 def _carry(limbs: Array) -> None:
-    """Reduce signed limbs [n, 4], least significant first, modulo 2^192."""
-    for place in range(_LIMBS - 1):
+    """Reduce signed limbs [n, limbs], least significant first, modulo their joint width."""
+    for place in range(limbs.shape[1] - 1):
         limbs[:, place + 1] += limbs[:, place] >> _LIMB_BITS
     limbs &= _LIMB_MASK
 
 
-def _to_limbs(values: Array) -> Array:
-    _require_within(values, _LARGEST_REAL)
-    whole = np.rint(np.ldexp(np.abs(values.ravel()), _POINT))
-    shifted = np.floor(np.ldexp(whole[:, None], -_LIMB_BITS * np.arange(_LIMBS, dtype=np.int32)))
+def _to_limbs(values: Array, count: int) -> Array:
+    point = count * _LIMB_BITS // 2
+    _require_within(values, 2.0 ** (point - 1) / (MAX_HOSPITALS + 1))
+    whole = np.rint(np.ldexp(np.abs(values.ravel()), point))
+    shifted = np.floor(np.ldexp(whole[:, None], -_LIMB_BITS * np.arange(count, dtype=np.int32)))
     return (np.fmod(shifted, 2.0**_LIMB_BITS) * np.sign(values.reshape(-1, 1))).astype(np.int64)
 
 
@@ -64,7 +71,8 @@ def _from_limbs(limbs: Array) -> Array:
     sign = np.where(limbs[:, -1] >> (_LIMB_BITS - 1), -1, 1)
     limbs *= sign[:, None]
     _carry(limbs)
-    return np.asarray(sign * np.ldexp(limbs, _LIMB_BITS * np.arange(_LIMBS, dtype=np.int32) - _POINT).sum(axis=1))
+    places = np.arange(limbs.shape[1], dtype=np.int32) - limbs.shape[1] // 2
+    return np.asarray(sign * np.ldexp(limbs, _LIMB_BITS * places).sum(axis=1))
 
 
 def neighbours(name: str, roster: Sequence[str]) -> set[str]:
@@ -100,12 +108,15 @@ class Masks:
             stream.reset_nonce(counter.to_bytes(8, "big") + bytes(8))
         layout, parts = [], []
         for array in arrays:
-            kind = array.dtype.kind
+            kind = "w" if isinstance(array, Wide) else array.dtype.kind
             if kind == "i":
                 _require_within(array, _LARGEST_INTEGER)
-            lanes = _to_limbs(array) if kind == "f" else array.astype(f"<{kind}8", order="C", copy=kind == "i")
-            self._apply(streams, lanes.reshape(-1).view(np.uint64), limbs=kind == "f")
-            if kind == "f":
+            if limbs := _LIMBS.get(kind):
+                lanes = _to_limbs(np.asarray(array), limbs)
+            else:
+                lanes = array.astype(f"<{kind}8", order="C", copy=kind == "i")
+            self._apply(streams, lanes.reshape(-1).view(np.uint64), limbs=bool(limbs))
+            if limbs:
                 _carry(lanes)  # Otherwise the limbs' separate sums would say more than the total does.
             layout.append((kind, array.shape))
             parts.append(lanes.reshape(-1).data)
@@ -124,7 +135,7 @@ class Masks:
 
 
 def _lane_count(kind: str, shape: tuple[int, ...]) -> int:
-    return math.prod(shape) * (_LIMBS if kind == "f" else 1)
+    return math.prod(shape) * _LIMBS.get(kind, 1)
 
 
 def size_of(layout: Layout) -> int:
@@ -140,5 +151,5 @@ def add_up(layout: Layout, shares: Sequence[bytes | memoryview]) -> list[Array]:
     arrays, start = [], 0
     for kind, shape in layout:
         part = lanes[start : (start := start + _lane_count(kind, shape))]
-        arrays.append((_from_limbs(part.reshape(-1, _LIMBS)) if kind == "f" else part).reshape(shape))
+        arrays.append((_from_limbs(part.reshape(-1, _LIMBS[kind])) if kind in _LIMBS else part).reshape(shape))
     return arrays

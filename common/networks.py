@@ -1,5 +1,6 @@
 """The three torch models of Zhou et al., and their state as one flat vector."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -49,12 +50,29 @@ class Network:
             tensor.data = part.view_as(tensor)
         self.vector: Array = flat.numpy()
         self.is_norm: Array = np.repeat([is_norm for _, is_norm in state], sizes)
+        self.is_learned: Array = np.repeat([tensor.requires_grad for tensor, _ in state], sizes)
+        self.is_weight: Array = np.repeat([tensor.dim() > 1 for tensor, _ in state], sizes)
+        """Neither a bias nor BatchNorm's."""
+        self._parameters, self._normalises = list(self.module.parameters()), settings.batch_norm
 
     def predict_always(self, margins: Array) -> None:
         """A start with no random predictions to unlearn, which early stopping could otherwise keep."""
         weights, intercepts = self.module[-1].parameters()
         weights.data.zero_()
         intercepts.data.copy_(torch.from_numpy(margins))
+
+    def gradient(self, scaled: Array, by_margin: Callable[[Array], Array]) -> Array:
+        """Shaped like `vector`, from the loss's gradient in the margins. BatchNorm's running statistics move."""
+        # With a single patient there are no batch statistics, so the running ones serve.
+        if normalising := self._normalises and len(scaled) > 1:
+            self.module.train()
+        margins = self.module(torch.from_numpy(scaled))
+        parts = torch.autograd.grad(margins, self._parameters, torch.from_numpy(by_margin(margins.detach().numpy())))
+        if normalising:
+            self.module.eval()
+        gradient = np.zeros_like(self.vector)
+        gradient[self.is_learned] = np.concatenate([part.numpy().ravel() for part in parts])
+        return gradient
 
     def margins(self, scaled: Array) -> Array:
         with torch.no_grad():

@@ -27,8 +27,9 @@ class NetworkSettings(Value):
     steps: Rounds
     epochs: Rounds | None
     batch_size: PositiveInt
-    learning_rate: PositiveFloat
-    weight_decay: NonNegativeFloat
+    learning_rate: PositiveFloat | None
+    weight_decay: NonNegativeFloat | None
+    """Guided training finds its own where these two are None."""
     adapt_to_rarity: bool
 
     @model_validator(mode="after")
@@ -36,6 +37,10 @@ class NetworkSettings(Value):
         if bool(self.hidden) == (self.name == "logistic"):
             raise ValueError("logistic has no hidden layer, and mlp and cnn need at least one")
         return self
+
+    @property
+    def is_linear(self) -> bool:
+        return self.name == "logistic" and not self.batch_norm
 
 
 class BoostSettings(Value):
@@ -87,6 +92,9 @@ class Candidate(Value):
     strategy: Strategy
     features: FeatureGroup
     top_k: PositiveInt | None
+    averaging: Literal["guided", "plain"] = "plain"
+    preprocess: bool = False
+    """These two are for the FedAvg models. Their defaults here describe files of format 1; a run's are in conf/."""
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -154,6 +162,11 @@ class Settings(Value):
         if any(candidate.top_k for candidate in self.candidates.values()):
             models.append(self.ranking)
         return [model for model in models if isinstance(model, BoostSettings | PrivateTreeSettings)]
+
+    @property
+    def needs_torch(self) -> bool:
+        models = (candidate.model for candidate in self.candidates.values())
+        return any(isinstance(model, NetworkSettings) and not model.is_linear for model in models)
 
     @property
     def needs_own_results(self) -> bool:

@@ -1,6 +1,7 @@
 """Boosted trees over binned columns, and their export as a model that stock XGBoost loads."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -15,16 +16,31 @@ LEAF = -1
 LOSS_BITS = 24
 
 
+def origin_for(low: float, high: float) -> float:
+    """A round number to subtract, where float32 would merge values in this span, as it does 20200403 and 20200404."""
+    step = float(np.spacing(np.float32(max(abs(low), abs(high)))))
+    if high - low >= step * (2**18 if step > 1 else 2**10):
+        return 0.0
+    return float(round(low, -math.ceil(math.log10(max(high - low, step)))))
+
+
 class Bins(Value):
-    """Bin b of a column holds cuts[b - 1] <= x < cuts[b]. Missing values have one more bin, the last."""
+    """Bin b of a column holds cuts[b - 1] <= float32(x - origin) < cuts[b]. Missing values have one more, the last."""
 
     cuts: tuple[Floats32, ...]
+    origins: tuple[float, ...] = ()
+    """For each column, or none where all are 0."""
 
     @model_validator(mode="after")
     def _codes_fit_a_byte(self) -> Self:
         if any(cuts.ndim != 1 or len(cuts) > MAX_BIN - 2 for cuts in self.cuts):
             raise ValueError("too many bins")
+        if len(self.origins) not in (0, len(self.cuts)):
+            raise ValueError("origins and cuts differ in number")
         return self
+
+    def origin(self, place: int) -> float:
+        return self.origins[place] if self.origins else 0.0
 
     def widths(self) -> Array:
         """Cells of each column, the missing one included."""

@@ -12,7 +12,7 @@ from flwr.supercore.task_identity import TaskIdentity
 from common.errors import ConsiliumError
 from common.values import pack, unpack
 
-PROTOCOL = 1
+PROTOCOL = 2
 SERVICE, METHOD = "consilium.Grid", "Join"
 MAX_MESSAGE = 256 * 2**20
 MAX_PAYLOAD = MAX_MESSAGE - 4096

@@ -7,6 +7,8 @@ defaults:
 study: null              # a bundled study's name, or a path; null is pte, or the saved model's study
 features: all            # all, discrete or continuous
 top_k: null              # train on the k features with the largest SHAP values
+averaging: guided        # logistic, mlp and cnn: guided converges with nothing to tune; plain is the paper's FedAvg
+preprocess: true         # logistic, mlp and cnn: bound gross outliers, and take logarithms where they fit better
 compare: []              # more models in the same run: [mlp, xgboost, logistic/discrete, mlp/fedbn]
 baselines: []            # local: each hospital alone; in a simulation also centralised
 split:

@@ -83,6 +83,10 @@ class Assessment:
             for part in PARTS
         }
 
+    def held_out(self) -> dict[Part, measurement.Measured]:
+        """The main model on the patients that it was not fitted to."""
+        return {part: self._measured[self._slice(self._main, part)] for part in self._parts if part != "train"}
+
     def _hides(self, part: Part) -> bool:
         return bool(is_small(self._measured[self._slice(self._main, part)].classes, self._min_cell).any())
 

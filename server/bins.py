@@ -5,16 +5,20 @@ cuts the crowded intervals finer.
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from common.parts import Part
 from common.questions.preparation import ColumnValues, CountBelow, ScoreValues
+from common.trees import origin_for
 from common.values import Array
 from server.federation import Federation
 
 _INFINITY, _OCTAVE = 0x7F800000, 1 << 23
 _EXCHANGES = 5
+_SEARCHES = 3  # Each sees 24 more of the 53 bits of a float64.
 
 
 def _to_float(keys: Array) -> Array:
@@ -27,11 +31,24 @@ class Cells(NamedTuple):
     start: Array
     width: Array
     patients: Array
+    origin: float = 0.0
+    """What was subtracted from the values. Cuts are counted from it, and all else is in the variable's own terms."""
+
+    def values(self) -> Array:
+        """The middle of each interval, or the whole number that it must hold."""
+        start, middle = (_to_float(keys).astype(np.float64) for keys in (self.start, self.start + self.width // 2))
+        return self.origin + np.where((start % 1 == 0) & (middle - start <= 0.5), start, middle)
 
     def quantile(self, share: float) -> float:
-        place = np.searchsorted(np.cumsum(self.patients), share * self.patients.sum())
-        start, middle = _to_float(self.start[place] + np.array([0, self.width[place] // 2])).tolist()
-        return float(start if start.is_integer() and middle - start <= 0.5 else middle)
+        return float(self.values()[np.searchsorted(np.cumsum(self.patients), share * self.patients.sum())])
+
+    def deciles(self) -> Array:
+        """The first, fifth and ninth. The commonest value counts for a third at most, so that the others show."""
+        weights = self.patients.astype(np.float64)
+        if len(weights) > 1:
+            weights[weights.argmax()] = min(weights.max(), (weights.sum() - weights.max()) / 2)
+        places = np.searchsorted(np.cumsum(weights), np.array([0.1, 0.5, 0.9]) * weights.sum())
+        return np.asarray(self.values()[places])
 
     def cuts(self, max_bins: int, min_cell: int) -> Array:
         """Bins of about equal size, none below `min_cell`. With few enough distinct values, each has its own."""
@@ -88,3 +105,29 @@ def find_cells(federation: Federation, series: ColumnValues | ScoreValues, count
         parts = np.split(below, np.cumsum([len(some) for some in keys])[:-1])
         cells = [_refined(*known) if len(known[1]) else known[0] for known in zip(cells, keys, parts, strict=True)]
     return cells
+
+
+def _better_origin(cells: Cells) -> float:
+    low, _, high = (cells.deciles() - cells.origin).tolist()
+    return cells.origin + origin_for(low, high)
+
+
+def column_cells(
+    federation: Federation, parts: tuple[Part, ...], columns: Sequence[int], varies: Array, max_bins: int
+) -> dict[int, Cells]:
+    """By column. One whose values float32 would merge is searched again, from an origin near them."""
+    found: dict[int, Cells] = {}
+    origins = dict.fromkeys(columns, 0.0)
+    for _ in range(_SEARCHES):
+        if not origins:
+            break
+        series = ColumnValues(parts=parts, columns=tuple(origins), origins=tuple(origins.values()))
+        searched = zip(origins.items(), find_cells(federation, series, len(origins), max_bins), strict=True)
+        origins = {}
+        for (place, origin), cells in searched:
+            cells = cells._replace(origin=origin)
+            if place not in found or len(cells.start) > len(found[place].start):
+                found[place] = cells
+            if varies[place] and (better := _better_origin(cells)) != origin:
+                origins[place] = better
+    return found

@@ -10,7 +10,7 @@ from common.errors import ConsiliumError
 from common.files import check_format, write_atomically
 from common.values import V, Value, pack, unpack
 
-FORMAT = 1
+FORMAT = 2
 CHECKPOINT_FILE = "checkpoint.bin"
 _EVERY_S = 1.0
 
@@ -34,6 +34,11 @@ class Checkpoint:
         try:
             saved = unpack(path.read_bytes())
             check_format(path, saved["format"], FORMAT)
+            if saved["format"] < FORMAT:
+                raise ConsiliumError(
+                    f"{path.parent} holds an unfinished run of an earlier release, which this one cannot resume. "
+                    "Finish it with that release, or start again with another `out`."
+                )
             plan, self.run, self.data_tags, self._entries = (saved[key] for key in ("plan", "run", "data", "entries"))
         except (ValueError, TypeError, LookupError) as error:
             raise ConsiliumError(f"{path} is damaged. Start again with another `out`.") from error

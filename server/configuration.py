@@ -16,6 +16,9 @@ from common.yamlfile import close_name, explain
 from server.command_line import CONF
 
 _DEFAULT_TEST_SHARE = 0.2
+_PLAIN: dict[str, float] = {"early_stopping": 30, "learning_rate": 0.1, "weight_decay": 0.01}
+_GUIDED_NETWORK: dict[str, float] = {"early_stopping": 30, "learning_rate": 0.3}
+_GUIDED_LINEAR: dict[str, float] = {"early_stopping": 0}
 
 
 def validated(kind: type[V], values: Mapping[str, Any]) -> V:
@@ -32,9 +35,15 @@ def _option(group: str, name: str) -> dict[str, Any]:
 
 
 def _candidate(values: dict[str, Any]) -> Candidate:
-    if values["model"].get("batch_norm", False) is None:
-        values = values | {"model": values["model"] | {"batch_norm": values["strategy"].get("name") == "fedbn"}}
-    return validated(Candidate, values)
+    """Fills in the settings of a FedAvg model that conf/model leaves null, but for those that guided training finds."""
+    model = dict(values["model"])
+    if model.get("batch_norm", False) is None:
+        model["batch_norm"] = values["strategy"].get("name") == "fedbn"
+    if "rounds" in model:
+        linear = model.get("name") == "logistic" and not model.get("batch_norm")
+        defaults = _PLAIN if values["averaging"] == "plain" else _GUIDED_LINEAR if linear else _GUIDED_NETWORK
+        model |= {key: value for key, value in defaults.items() if model.get(key) is None}
+    return validated(Candidate, values | {"model": model})
 
 
 class RunConfig(Value):
@@ -47,6 +56,8 @@ class RunConfig(Value):
     strategy: dict[str, Any]
     features: Any
     top_k: Any
+    averaging: Any
+    preprocess: Any
     compare: tuple[str, ...]
     baselines: tuple[Literal["local", "centralised"], ...]
     split: dict[str, Any]
@@ -93,7 +104,9 @@ class RunConfig(Value):
         return variant
 
     def settings(self, *, test_hospitals: bool) -> Settings:
-        main = {key: getattr(self, key) for key in ("model", "strategy", "features", "top_k")}
+        main = {
+            key: getattr(self, key) for key in ("model", "strategy", "features", "top_k", "averaging", "preprocess")
+        }
         candidates = {str(self.model.get("name")): main}
         for entry in self.compare:
             if candidates.setdefault(entry, variant := self._variant(entry, main)) is not variant:

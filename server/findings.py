@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from common.predictors import ClinicalScore
+from common.predictors import ClinicalScore, named_shapes
 from common.questions.preparation import Census
 from common.values import Array
 from server.assessment import Assessment, Contender
@@ -16,7 +16,7 @@ from server.federation import Federation
 from server.job import Job, Outcome
 from server.preparation import Survey
 from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
-from server.publication.cautions import cautions
+from server.publication.cautions import cautions, driven_by_extremes, miscalibration
 from server.publication.cells import withheld_rows
 from server.publication.population import describe, features_with_small_cells, patient_flow
 from server.results import Comparison, Loss, Results, StudyFacts, Timing
@@ -103,6 +103,7 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
     }
     threshold = assessment.thresholds[label]
     given: Literal["settings", "saved model"] = "saved model" if job.saved and not settings.threshold else "settings"
+    alarms = (*main.fitted.alarms, *miscalibration(assessment.held_out(), study.classes))
     results = Results(
         run=run,
         study=StudyFacts(
@@ -123,7 +124,7 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
         judged_on=assessment.judged_on,
         timing=Timing(train_s=main.train_s),
         traffic=main.traffic,
-        **{key: getattr(main.fitted, key) for key in ("rounds", "coefficients", "selected", "privacy")},
+        **{key: getattr(main.fitted, key) for key in ("rounds", "coefficients", "selected", "privacy", "ridge")},
         losses=losses[label],
         comparisons={
             name: _comparison(job, assessment, name, trained.get(name), losses.get(name, ()))
@@ -137,6 +138,12 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
         patients=pooled,
         patients_by_hospital=by_hospital,
         notes=tuple(notes),
-        warnings=tuple(cautions(survey, len(model.columns), assessment.judged_on, threshold)),
+        warnings=(
+            *alarms,
+            *driven_by_extremes(study, survey, main.fitted.weighted_deviations, settings.min_cell),
+            *cautions(survey, len(model.columns), assessment.judged_on, threshold),
+        ),
+        alarms=alarms,
+        shapes=named_shapes(model, study),
     )
     return Outcome(results, {name: assessment.metrics(name, 1) for name in contenders} if job.simulated else {})

@@ -55,6 +55,11 @@ class Fitted(Value):
     selected: tuple[str, ...] = ()
     privacy: Privacy | None = None
     notes: tuple[str, ...] = ()
+    alarms: tuple[str, ...] = ()
+    ridge: float | None = None
+    """The penalty of guided logistic regression, as glm's `ridge` counts it."""
+    weighted_deviations: dict[str, float] = Field(default_factory=dict)
+    """For glm: each term's standard deviation, among the patients as the fit weighs them."""
 
 
 class Stopping(Value):

@@ -13,8 +13,10 @@ from common.predictors import Scaling, margin_count
 from common.questions.preparation import Census, Drift, Moments, MomentSums
 from common.settings import FeatureGroup
 from common.values import Array
+from server.bins import Cells, column_cells
 from server.federation import Federation
 
+_QUANTILE_BINS = 256
 FEWEST_TO_TUNE_ON = 5
 """Validation events, to stop training or choose a threshold by."""
 
@@ -35,7 +37,7 @@ class Spread(NamedTuple):
         count = np.maximum(sums.present, 1)
         shift = sums.first / count
         deviation = np.sqrt(np.maximum(sums.second / count - shift**2, 0))
-        return cls(sums.present, centre + shift, np.where(deviation > 1e-12 * np.abs(centre), deviation, 0))
+        return cls(sums.present, centre + shift, np.where(deviation > 1e-14 * np.abs(centre), deviation, 0))
 
 
 def pooled_spread(federation: Federation, parts: tuple[Part, ...]) -> Spread:
@@ -53,6 +55,8 @@ class Survey(NamedTuple):
     census: dict[Part, Array]
     spread: Spread
     drifting: list[str]
+    cells: dict[int, Cells]
+    """Of each number, by its column."""
 
 
 def survey_patients(federation: Federation) -> Survey:
@@ -69,7 +73,13 @@ def survey_patients(federation: Federation) -> Survey:
         raise ConsiliumError("No patient is left to judge a model on. Check the study's exclusions and the split.")
     spread = pooled_spread(federation, parts)
     flags = federation.total(Drift(parts=parts, **spread._asdict())).hospitals
-    return Survey(dict(zip(parts, census, strict=True)), spread, [every[place].name for place in np.flatnonzero(flags)])
+    numeric = [place for place, column in enumerate(every) if column.numeric]
+    return Survey(
+        dict(zip(parts, census, strict=True)),
+        spread,
+        [every[place].name for place in np.flatnonzero(flags)],
+        column_cells(federation, parts, numeric, spread.deviation > 0, _QUANTILE_BINS),
+    )
 
 
 @dataclass(frozen=True)

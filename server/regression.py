@@ -52,6 +52,13 @@ def _coefficients(names: list[str], scaling: Scaling, beta: Array, covariance: A
     }
 
 
+def _weighted_deviations(information: Array, classes: int) -> Array:
+    """Of each standardised column, with patients weighted as the information's upper triangle weighs them."""
+    terms = len(information) // classes
+    own = np.einsum("aiaj->ij", information.reshape(classes, terms, classes, terms))
+    return np.asarray(np.sqrt(np.maximum(own.diagonal()[1:] / own[0, 0] - (own[0, 1:] / own[0, 0]) ** 2, 0)))
+
+
 def fit(task: Task, settings: GlmSettings) -> Fitted:
     study, counts = task.federation.plan.study, task.prepared.classes
     every = columns_of(study.features)
@@ -98,7 +105,14 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
             if len(beta) > 1:
                 names = [f"{outcome}: {name}" for outcome in study.classes[1:] for name in names]
             coefficients = _coefficients(names, scaling, beta, covariance)
-            return Fitted(model=model(), rounds=exchange, coefficients=coefficients, notes=tuple(notes))
+            deviations = _weighted_deviations(information, len(beta)) * scaling.deviation
+            return Fitted(
+                model=model(),
+                rounds=exchange,
+                coefficients=coefficients,
+                notes=tuple(notes),
+                weighted_deviations={term.name: sd for term, sd in zip(terms, deviations, strict=True)},
+            )
         if score @ step.ravel() < 1e-6 and np.abs(step * unit).max() > 0.3:
             break  # The likelihood has stopped rising, and the coefficients have not.
     else:

@@ -9,6 +9,7 @@ from pydantic import Field
 from common.files import read_json
 from common.parts import Part
 from common.plan import Role
+from common.predictors import Shape
 from common.settings import Settings
 from common.values import Array, Value
 from server.intervals import Interval
@@ -255,7 +256,7 @@ class StudyFacts(Value):
 
 
 class Results(Value):
-    format: int = 1
+    format: int = 2
     run: str
     study: StudyFacts
     settings: Settings
@@ -291,6 +292,16 @@ class Results(Value):
     patients_by_hospital: dict[str, Population]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    alarms: tuple[str, ...] = ()
+    """The first of the warnings: those that speak against using the model's risks at all."""
+    shapes: dict[str, Shape] = Field(default_factory=dict)
+    """How the main model bounds and transforms each number."""
+    ridge: float | None = None
+    """The penalty that guided logistic regression used, as glm's `ridge` counts it."""
+
+    @property
+    def lesser_warnings(self) -> tuple[str, ...]:
+        return self.warnings[len(self.alarms) :]
 
     @classmethod
     def read(cls, folder: Path) -> "Results":

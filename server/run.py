@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from flwr.serverapp import Grid
 
-from common.columns import columns_of
 from common.command import log
 from common.files import write_atomically
 from common.plan import Plan
 from common.policy import Policy
-from common.predictors import Model, SavedModel
+from common.predictors import Model, SavedModel, input_names
 from common.questions.session import Finish
 from server.checkpoint import CHECKPOINT_FILE, Checkpoint
 from server.development import Development, Trained
@@ -87,8 +86,7 @@ class Run:
 
     def _hand_out(self, results: Results, model: Model) -> None:
         study = self._job.study
-        every = columns_of(study.features)
-        inputs = tuple(every[place].name for place in model.columns)
+        inputs = input_names(model, study)
         saved = SavedModel(label=results.model, study=study, threshold=results.threshold, inputs=inputs, model=model)
         saved.write(self._job.out / "model")
         self._roster.tell(Finish(model=saved))

@@ -69,10 +69,12 @@ def print_results(results: Results, out: Path) -> None:
         table.add_row(name, *_cells(metrics))
     study = f"{results.study.name}{' (synthetic patients)' if results.study.synthetic else ''}"
     console.print(f"{study}: {results.model}, {roles.count('train')} training and {roles.count('test')} test hospitals")
+    for alarm in results.alarms:
+        console.print(f"Caution: {alarm}", style="bold")
     console.print(table)
     if any(metrics.hidden for metrics in rows.values()):
         console.print(f"Hidden values would reveal a count below {results.settings.min_cell} (min_cell).")
-    for warning in results.warnings:
+    for warning in results.lesser_warnings:
         console.print(f"Caution: {warning}")
     if results.threshold is not None:
         console.print(f"Threshold {results.threshold:.3g}. ", end="")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 
 from common.columns import columns_of
 from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Settings
@@ -21,7 +22,7 @@ def algorithm_for(candidate: Candidate) -> Callable[[Task], Fitted]:
     if isinstance(model, NetworkSettings):
         from server import fedavg
 
-        return partial(fedavg.fit, settings=model, strategy=candidate.strategy)
+        return partial(fedavg.fit, candidate=candidate, settings=model)
     if isinstance(model, GlmSettings):
         from server import regression
 
@@ -38,6 +39,8 @@ def algorithm_for(candidate: Candidate) -> Callable[[Task], Fitted]:
 def load_algorithms(settings: Settings) -> None:
     for candidate in settings.candidates.values():
         algorithm_for(candidate)
+    if settings.needs_torch:
+        import_module("common.networks")
 
 
 def _top_features(task: Task, count: int) -> list[int]:

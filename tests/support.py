@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from client import scoring
+from common.predictors import SavedModel
 from common.wire import Payload
 from server.app import coordinate
 from server.job import Job
@@ -39,6 +41,24 @@ def synthetic_table(patients=2000, classes=2, seed=0, missing=0.1, levels=None):
     table = pd.DataFrame(numbers, columns=[f"x{index}" for index in range(6)])
     hospital = random.choice(list("ABCD"), patients, p=[0.4, 0.3, 0.2, 0.1])
     return table.assign(smoker=smoker.astype(int), ward=np.array(list("abc"))[ward], hospital=hospital, y=outcome)
+
+
+def table_of(values, log_odds, seed=1):
+    """The columns as x0, x1 and so on, and an outcome drawn from the log-odds."""
+    drawn = np.random.default_rng(seed).logistic(size=len(values))
+    return pd.DataFrame(values).add_prefix("x").assign(y=(log_odds + drawn > 0).astype(int))
+
+
+def unbounded(table):
+    """For `write_study`'s `variables`: every x as a number with no range."""
+    return {name: {"type": "number"} for name in table if name.startswith("x")}
+
+
+def risks(out, data):
+    """[patients, classes], from the model in a run's folder, for the table that `write_study` wrote."""
+    saved = SavedModel.read(out / "model")
+    values = load_pooled(saved.study, Path(data.removeprefix("data="))).values
+    return np.exp(scoring.log_probabilities(scoring.margins(saved.model, saved.study, values, np.arange(len(values)))))
 
 
 def write_study(folder, table, **changes):

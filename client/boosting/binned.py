@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from client.boosting import kernels
-from client.cohort import Cohort, column_values
+from client.cohort import Cohort, tree_columns
 from common.policy import Reason, Refusal
 from common.predictors import margin_count
 from common.questions.training import Boosting
@@ -46,7 +46,7 @@ class BinnedRows:
         self.training = len(train)
         self.keys, self.outcome = cohort.patients.keys[train], cohort.patients.outcome[rows]
         self.missing = job.bins.widths() - 1
-        columns = (column_values(cohort.patients.values, column, rows) for column in cohort.select(job.columns))
+        columns = tree_columns(cohort.patients.values, cohort.select(job.columns), rows, job.bins)
         self.by_column = _codes(columns, job.bins, len(rows))
         self.by_row = np.ascontiguousarray(self.by_column.T)
         self.margins = np.repeat(job.base[:, None], len(rows), axis=1)  # [margins, rows]

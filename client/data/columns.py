@@ -13,6 +13,7 @@ from client.data.table import Cells, Floats, Unreadable
 from client.data.times import Moments, read_moments
 from client.data.units import conversion, convert
 from common.errors import DataError
+from common.features import LARGEST_NUMBER, SMALLEST_NUMBER
 from common.study import Study
 from common.variables import Censored, Variable
 
@@ -81,11 +82,17 @@ class Spelling:
     def within_range(self, numbers: Floats, findings: Findings) -> Floats:
         """Values that no patient can have become missing, and are counted."""
         findings.recorded[self.name] += len(numbers) - int(np.count_nonzero(np.isnan(numbers)))
-        if self.variable.range is None:
-            return numbers
-        outside = (numbers < self.variable.range[0]) | (numbers > self.variable.range[1])
-        findings.out_of_range[self.name] += int(np.count_nonzero(outside))
-        return np.where(outside, np.nan, numbers) if outside.any() else numbers
+        if self.variable.range is not None:
+            outside = (numbers < self.variable.range[0]) | (numbers > self.variable.range[1])
+            findings.out_of_range[self.name] += int(np.count_nonzero(outside))
+            numbers = np.where(outside, np.nan, numbers) if outside.any() else numbers
+        largest = max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0))
+        if largest and not SMALLEST_NUMBER <= largest <= LARGEST_NUMBER:
+            raise DataError(
+                f"{self.name} reaches a size of {largest:.3g}, and models need {SMALLEST_NUMBER:g} to "
+                f"{LARGEST_NUMBER:g}. Use another unit or, if that value is a mistake, give the variable a `range`."
+            )
+        return numbers
 
     @property
     def _by_hand(self) -> tuple[float, float] | None:

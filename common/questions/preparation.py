@@ -62,6 +62,8 @@ class Drift(Sum[Flags]):
 class ColumnValues(Value):
     parts: tuple[Part, ...]
     columns: Columns
+    origins: tuple[float, ...] = ()
+    """Subtracted from each column's values, before they are rounded to float32."""
 
 
 class Slice(Value):

@@ -7,8 +7,9 @@ from pydantic import Field
 from common.plan import Plan
 from common.policy import Policy, Reason
 from common.predictors import Predictor, SavedModel
+from common.questions.averaging import NetworkTraining
 from common.questions.kinds import Step
-from common.questions.training import Boosting, Fold, NetworkTraining
+from common.questions.training import Boosting, Fold
 from common.values import Value, pack
 
 Nonce = Annotated[bytes, Field(min_length=16, max_length=16)]
@@ -85,4 +86,4 @@ class Envelope(Value):
 class Reply(Value):
     refusal: Reason | None = None
     stated: Any = None
-    layout: tuple[tuple[Literal["i", "u", "f"], tuple[Annotated[int, Field(ge=0)], ...]], ...] = ()
+    layout: tuple[tuple[Literal["i", "u", "f", "w"], tuple[Annotated[int, Field(ge=0)], ...]], ...] = ()

@@ -4,16 +4,14 @@ from typing import Literal, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from common.predictors import Columns, LinearModel, NetworkModel
+from common.predictors import Columns, LinearModel
 from common.questions.kinds import Sum
-from common.settings import Share, Strategy
+from common.settings import Share
 from common.trees import Bins, Trees
 from common.values import Array, Floats32, Ints32, Value
 
 FOLD, TRAINING = "fold", "training"
 """Names of shared values."""
-
-WEIGHT_BITS = 24
 
 
 class Fold(Value):
@@ -22,40 +20,6 @@ class Fold(Value):
     kind: Literal["fold"] = "fold"
     index: NonNegativeInt | None = None
     hospital: str | None = None
-
-
-class NetworkTraining(Value):
-    kind: Literal["network_training"] = "network_training"
-    job: str
-    start: NetworkModel
-    strategy: Strategy
-
-
-class UpdateSums(NamedTuple):
-    weighted: Array
-    """[weights]: n times the weights, in fixed point"""
-    patients: Array
-    losses: Array
-    """[2]: summed over training and validation patients, in fixed point"""
-
-
-class LocalUpdate(Sum[UpdateSums]):
-    """Discloses the mean of the hospitals' updated weights, and the loss of the weights that were sent."""
-
-    round: NonNegativeInt
-    weights: Floats32
-    resting: tuple[str, ...]
-    """Hospitals that only report their loss. Unless that is none or all, it needs `own_results`."""
-
-
-class NothingSummed(NamedTuple):
-    hospitals: Array
-
-
-class KeepOwnLayers(Sum[NothingSummed]):
-    """Discloses nothing. Under FedBN, the hospital notes the round whose BatchNorm layers go into its own model."""
-
-    round: NonNegativeInt
 
 
 class NewtonSums(NamedTuple):

@@ -1,3 +1,5 @@
 # @package _global_
-# Zhou et al.: FedAvg logistic regression, classified at their threshold.
+# Zhou et al.: plain FedAvg logistic regression on standardised variables, classified at their threshold.
+averaging: plain
+preprocess: false
 threshold: 0.3

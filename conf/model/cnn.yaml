@@ -4,4 +4,5 @@ defaults:
   - _self_
 name: cnn
 hidden: [4]              # the channels of each layer
+learning_rate: 0.1       # its last layer is wide, and overfits at a higher one
 batch_norm: null         # null is only under fedbn: without it, the validation loss is lower

@@ -6,12 +6,11 @@ import numpy as np
 
 from common.columns import columns_of
 from common.predictors import TreeModel
-from common.questions.preparation import ColumnValues
 from common.questions.training import TRAINING, Boosting, Histograms, HistogramSums
 from common.settings import MAX_BIN, BoostSettings
 from common.trees import LOSS_BITS, Bins, Forest, Trees, gradient_format
 from common.values import Array, Floats32, Value
-from server.bins import find_cells
+from server.bins import column_cells
 from server.boosting.splits import split_level
 from server.fitting import Fitted, Stopping, Task
 from server.results import Loss
@@ -33,12 +32,13 @@ class State(Value):
 def find_bins(task: Task, max_bin: int) -> Bins:
     """A code is one byte, and missing values take one of its 256."""
     every, max_bin = columns_of(task.federation.plan.study.features), min(max_bin, MAX_BIN - 1)
-    cuts = dict.fromkeys(task.columns, np.ones(1, np.float32))
-    if numeric := tuple(place for place in task.columns if every[place].numeric):
-        cells = find_cells(task.federation, ColumnValues(parts=("train",), columns=numeric), len(numeric), max_bin)
-        min_cell = task.federation.plan.settings.min_cell
-        cuts |= {place: found.cuts(max_bin, min_cell) for place, found in zip(numeric, cells, strict=True)}
-    return Bins(cuts=tuple(cuts.values()))
+    numeric = [place for place in task.columns if every[place].numeric]
+    cells = column_cells(task.federation, ("train",), numeric, task.prepared.spread.deviation > 0, max_bin)
+    min_cell = task.federation.plan.settings.min_cell
+    return Bins(
+        cuts=tuple(cells[place].cuts(max_bin, min_cell) if place in cells else [1] for place in task.columns),
+        origins=tuple(cells[place].origin if place in cells else 0 for place in task.columns),
+    )
 
 
 def sample_columns(count: int, share: float, seed: int, round_: int) -> Array:
@@ -114,7 +114,4 @@ def fit(task: Task, settings: BoostSettings) -> Fitted:
         bins=bins, base=base, trees=Trees.joined(trees), covers=np.concatenate(covers), gains=np.concatenate(gains)
     )
     model, notes = TreeModel(columns=task.columns, forest=forest), task.stopping_notes(settings.early_stopping)
-    spread, every = task.prepared.spread, columns_of(federation.plan.study.features)
-    if blurred := [every[c].name for c in task.columns if 0 < spread.deviation[c] < 1e-6 * abs(spread.mean[c])]:
-        notes += (f"Trees see 7 digits of a value, too few for: {', '.join(blurred)}. Subtract an offset.",)
     return Fitted(model=model, rounds=stopping.best, losses=tuple(losses), notes=notes)

@@ -6,16 +6,16 @@ import numpy as np
 
 from common.columns import Column, columns_of
 from common.errors import ConsiliumError
+from common.features import LARGEST_NUMBER
 from common.settings import MAX_BIN
 from common.study import Study
-from common.trees import COLUMN, Bins, Trees
+from common.trees import COLUMN, Bins, Trees, origin_for
 from common.values import Array
 
 _SURVEY_BINS = 16
 _NUMBER_WEIGHT = 3  # A number has a curve to learn, and a flag only a step.
 _WIDE_STUDY = 200  # columns. Favouring some costs accuracy where the budget can cover them all.
 _MOST_EVIDENCE = 20
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def declared_bins(study: Study, places: Sequence[int], max_bin: int) -> Bins:
@@ -30,15 +30,17 @@ def declared_bins(study: Study, places: Sequence[int], max_bin: int) -> Bins:
             f"{names}. Give each a `range: [low, high]`{counts}, from clinical knowledge and not from the data."
         )
     count = min(max_bin, MAX_BIN - 1)
-    return Bins(cuts=tuple(_even_cuts(feature.range, count) for feature in features))
+    cuts, origins = zip(*(_even_cuts(feature.range, count) for feature in features), strict=True)
+    return Bins(cuts=cuts, origins=origins)
 
 
-def _even_cuts(span: tuple[float, float] | None, count: int) -> Array:
-    """A flag or a level has no range, and one cut."""
+def _even_cuts(span: tuple[float, float] | None, count: int) -> tuple[Array, float]:
+    """With their origin. A flag or a level has no range, and one cut."""
     if span is None:
-        return np.ones(1, np.float32)
-    low, high = np.clip(span, -_LARGEST, _LARGEST)
-    return np.unique(np.linspace(float(low), float(high), count + 1)[1:-1].astype(np.float32))
+        return np.ones(1, np.float32), 0.0
+    low, high = np.clip(span, -LARGEST_NUMBER, LARGEST_NUMBER).tolist()
+    origin = origin_for(low, high)
+    return np.unique(np.linspace(low - origin, high - origin, count + 1)[1:-1].astype(np.float32)), origin
 
 
 def _group(cuts: Array) -> int:
@@ -47,7 +49,7 @@ def _group(cuts: Array) -> int:
 
 def survey_bins(bins: Bins) -> Bins:
     """Neighbouring bins are counted together, so that their patients stand out from the noise."""
-    return Bins(cuts=tuple(cuts[_group(cuts) - 1 :: _group(cuts)] for cuts in bins.cuts))
+    return Bins(cuts=tuple(cuts[_group(cuts) - 1 :: _group(cuts)] for cuts in bins.cuts), origins=bins.origins)
 
 
 def _split_weights(cuts: Array, counts: Array, deviation: float) -> Array:

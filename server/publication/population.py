@@ -6,21 +6,21 @@ import numpy as np
 
 from common.columns import columns_of
 from common.parts import Part
-from common.questions.preparation import ColumnValues, Flow, Moments
+from common.questions.preparation import Flow, Moments
 from common.study import Feature, Study
 from common.values import Array
-from server.bins import Cells, find_cells
+from server.bins import Cells
 from server.federation import Federation
 from server.preparation import Spread, Survey
 from server.publication.cells import is_small, shown, withheld_rows
 from server.results import Described, PatientFlow, Population
 
-_QUANTILE_BINS = 256
 
-
-def _rounded(value: float) -> float:
+def _rounded(value: float, sd: float) -> float:
     """At full precision, a mean of whole numbers would give away its hidden denominator."""
-    return float(f"{value:.4g}")
+    # The digits that all patients share, as in a year or a date, do not count.
+    shared = int(np.log10(max(abs(value) / sd, 10))) - 1 if sd else 0
+    return float(f"{value:.{4 + shared}g}")
 
 
 def patient_flow(federation: Federation, kept: int) -> PatientFlow:
@@ -74,12 +74,12 @@ def _described(
     present = int(spread.present[place])
     if present < max(min_cell, 2):
         return Described(missing=counts[-1])
-    quartiles = None
+    quartiles, sd = None, spread.deviation[place] * (present / (present - 1)) ** 0.5
     if cells and present >= 4 * min_cell:
-        lower, median, upper = (_rounded(cells.quantile(share)) for share in (0.25, 0.5, 0.75))
+        lower, median, upper = (_rounded(cells.quantile(share), sd) for share in (0.25, 0.5, 0.75))
         quartiles = (lower, median, upper)
-    sd = spread.deviation[place] * (present / (present - 1)) ** 0.5
-    return Described(missing=counts[-1], mean=_rounded(spread.mean[place]), sd=_rounded(sd), quartiles=quartiles)
+    mean = _rounded(spread.mean[place], sd)
+    return Described(missing=counts[-1], mean=mean, sd=_rounded(sd, sd), quartiles=quartiles)
 
 
 def describe(
@@ -91,14 +91,7 @@ def describe(
     """Pooled, and for each hospital in `own`. Its values are [parts, classes]."""
     parts, spread, census = tuple(survey.census), survey.spread, np.array(list(survey.census.values()))
     study, min_cell = federation.plan.study, federation.plan.settings.min_cell
-    every, total = columns_of(study.features), int(census.sum())
-    numeric = tuple(place for place, column in enumerate(every) if column.numeric)
-    series = (
-        find_cells(federation, ColumnValues(parts=parts, columns=numeric), len(numeric), _QUANTILE_BINS)
-        if numeric
-        else []
-    )
-    quantiles = dict(zip(numeric, series, strict=True))
+    total = int(census.sum())
     answers = federation.each(Moments(parts=parts, centre=spread.mean)) if own else {}
     spreads = [Spread.of(sums, spread.mean) for sums in answers.values()]
     sizes = np.array([counts.sum() for counts in own.values()], int)
@@ -108,7 +101,7 @@ def describe(
     by_hospital: dict[str, dict[str, Described]] = {name: {} for name in own}
     for feature, its in zip(study.features, _places(study), strict=True):
         counts = shown(_cells(feature, its, spread, total), min_cell)
-        pooled[feature.name] = _described(feature, counts, spread, its[0], min_cell, quantiles.get(its[0]))
+        pooled[feature.name] = _described(feature, counts, spread, its[0], min_cell, survey.cells.get(its[0]))
         if not own:
             continue
         table = np.array([_cells(feature, its, one, size) for one, size in zip(spreads, sizes, strict=True)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Strategy
+from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings
 from server.report.measures import PART_NAMES
 from server.report.overview import MODEL_NAMES, several
 from server.report.page import Section
@@ -34,18 +34,46 @@ def _design(results: Results) -> Iterator[str]:
         )
 
 
-def _network(model: NetworkSettings, strategy: Strategy) -> Iterator[str]:
+def _preprocessing(results: Results, candidate: Candidate) -> Iterator[str]:
+    if candidate.preprocess:
+        logged = [name for name, shape in results.shapes.items() if shape.pole is not None]
+        yield (
+            "Numbers were held within bounds set from the training patients' pooled deciles, and a strongly skewed "
+            "one was replaced by a shifted logarithm where that fitted the outcome better "
+            f"({', '.join(logged) or 'none was'})."
+        )
+    yield f"{_IMPUTED} Variables were standardised with those patients' pooled mean and standard deviation."
+
+
+def _descent(model: NetworkSettings) -> str:
+    decay = "in inverse proportion to the patients" if model.weight_decay is None else f"{model.weight_decay:g}"
+    rarity = ", adapted to the event rate" if model.adapt_to_rarity else ""
+    return f"learning rate {model.learning_rate:g}, weight decay {decay}{rarity}"
+
+
+def _network(results: Results, candidate: Candidate, model: NetworkSettings) -> Iterator[str]:
+    strategy, guided = candidate.strategy, candidate.averaging == "guided"
     layers = f" with hidden layers of {', '.join(map(str, model.hidden))}" if model.hidden else ""
     name = {"fedavg": "FedAvg", "fedprox": f"FedProx (mu {strategy.mu:g})", "fedbn": "FedBN"}[strategy.name]
     work = several(model.epochs, "epoch") if model.epochs else several(model.steps, "step")
     who = "every hospital" if strategy.fraction == 1 else f"a random {100 * strategy.fraction:g}% of the hospitals"
+    how = "in coordinates whitened by the pooled curvature" if guided and model.is_linear else _descent(model)
+    yield from _preprocessing(results, candidate)
     yield (
         f"A {MODEL_NAMES[model.name]}{layers}{', with batch normalisation,' if model.batch_norm else ''} was trained "
         f"by {name} for up to {several(model.rounds, 'round')}. In a round, {who} took {work} of stochastic gradient "
-        f"descent (batches of {model.batch_size}, learning rate {model.learning_rate:g}, weight decay "
-        f"{model.weight_decay:g}), and the weights were averaged by sample size."
+        f"descent (batches of {model.batch_size}, {how}), and the weights were averaged by sample size."
     )
-    yield f"{_IMPUTED} Numbers were standardised with those patients' pooled mean and standard deviation."
+    if not guided:
+        return
+    corrected = "" if model.batch_norm else "Local steps were corrected by the pooled gradient. "
+    yield f"{corrected}A round that raised the pooled training loss was undone, and the rate halved."
+    chosen = "" if model.is_linear and model.weight_decay is not None else ", chosen by marginal likelihood"
+    ridge = f"a ridge penalty of {results.ridge:.3g} on the standardised coefficients{chosen}"
+    if model.is_linear:
+        yield f"The regression had {ridge}."
+    else:
+        yield f"The network's output was added to the log-odds of a logistic regression fitted first, with {ridge}."
 
 
 def _training(results: Results, candidate: Candidate) -> Iterator[str]:
@@ -58,7 +86,7 @@ def _training(results: Results, candidate: Candidate) -> Iterator[str]:
             "trees, over training patients only, were kept."
         )
     if isinstance(model, NetworkSettings):
-        yield from _network(model, candidate.strategy)
+        yield from _network(results, candidate, model)
     elif isinstance(model, GlmSettings):
         penalty = f"with a ridge penalty of {model.ridge:g}" if model.ridge else "without a penalty"
         yield f"Logistic regression was fitted by Newton's method on pooled sums, {penalty}. {_IMPUTED}"

@@ -1,10 +1,12 @@
 """What the model learned: its training, its odds ratios, and what drives its predictions."""
 
+from common.predictors import Shape
 from server.report import curves
 from server.report.canvas import Plot
 from server.report.lines import line_plot
 from server.report.measures import PART_NAMES
 from server.report.page import Block, Section
+from server.report.patients import with_unit
 from server.report.rows import Bars, Estimate, Forest, bar_plot, forest_plot
 from server.report.tables import Row, Table, count, number, p_value
 from server.results import Explanation, Results
@@ -15,8 +17,7 @@ _TERMS_DRAWN, _FEATURES_DRAWN = 40, 20
 def _odds_ratios(results: Results) -> list[Block | None]:
     if not results.coefficients:
         return []
-    units = results.study.units
-    terms = {f"{term} ({units[term]})" if term in units else term: one for term, one in results.coefficients.items()}
+    terms = {with_unit(results, term): one for term, one in results.coefficients.items()}
     rows: list[Row] = [
         [
             term,
@@ -39,10 +40,30 @@ def _odds_ratios(results: Results) -> list[Block | None]:
     ]
 
 
+def _enters_as(shape: Shape) -> str:
+    if shape.pole is None:
+        return "x"
+    pole = f"{abs(shape.pole):.15g}"
+    if shape.pole > shape.high:
+        return f"log({shape.pole:.15g} - x)"
+    return f"log(x {'-' if shape.pole > 0 else '+'} {pole})" if shape.pole else "log(x)"
+
+
+def _preprocessing(results: Results) -> Table | None:
+    rows: list[Row] = [
+        [with_unit(results, name), _enters_as(one), number(one.low, form=",.15g"), number(one.high, form=",.15g")]
+        for name, one in results.shapes.items()
+    ]
+    header = ["Variable", "Enters the model as", "Lower bound", "Upper bound"]
+    note = "A value beyond a bound counts as that bound, in training and in every prediction."
+    return Table("preprocessing", "How each number is prepared", header, rows, note, 2) if rows else None
+
+
 def model_section(results: Results) -> Section:
     selected = f"The features that were selected, the most important first: {', '.join(results.selected)}."
     loss = line_plot("loss", "The loss during training. Lower is better.", [curves.loss_panel("Loss", results.losses)])
-    return Section("The model", [selected if results.selected else None, *_odds_ratios(results), loss])
+    blocks = [selected if results.selected else None, *_odds_ratios(results), _preprocessing(results), loss]
+    return Section("The model", blocks)
 
 
 def importance_plot(name: str, explanation: Explanation) -> Plot | None:

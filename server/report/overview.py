@@ -98,9 +98,10 @@ def summary_section(results: Results) -> Section:
     return Section(
         "Summary",
         [
+            *map(Caution, results.alarms),
             " ".join((_what_was_done(results), *findings)),
             Headline(cells | {title: measure(judged, name) for title, name in shown.items()}),
-            *map(Caution, results.warnings),
+            *map(Caution, results.lesser_warnings),
             *results.notes,
             f"{key} A value is “not estimable” where the patients do not allow it, as with no events.",
         ],

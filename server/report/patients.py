@@ -7,7 +7,7 @@ from server.report.page import Section
 from server.report.tables import Cell, Row, Table, count, mean_and_sd, number
 from server.results import Described, Population, Results
 
-_FORM = ",.5g"
+_FORM = ",.15g"  # The values come rounded.
 
 
 def _flow_table(results: Results) -> Table | None:
@@ -37,7 +37,7 @@ def _levels(variable: Described) -> list[str]:
     return ["yes"] if list(variable.counts) == ["yes", "no"] else list(variable.counts)
 
 
-def _title(results: Results, name: str) -> str:
+def with_unit(results: Results, name: str) -> str:
     return f"{name} ({unit})" if (unit := results.study.units.get(name)) else name
 
 
@@ -50,7 +50,7 @@ def table_one(results: Results, name: str = "patients", caption: str = "Table 1.
         if not variable.counts:
             quartiles = variable.quartiles
             median = number(quartiles[1], (quartiles[0], quartiles[2]), form=_FORM) if quartiles else ""
-            rows.append([_title(results, feature), _mean(variable, everyone.n), median, missing])
+            rows.append([with_unit(results, feature), _mean(variable, everyone.n), median, missing])
         for level in _levels(variable):
             rows.append([f"{feature}: {level}", _share(variable.counts, level), "", missing])
             missing = ""
@@ -67,7 +67,7 @@ def _hospital_rows(results: Results, hospitals: list[Population]) -> Iterator[Ro
     for feature, pooled in results.patients.variables.items():
         own = [(one.variables[feature], one.n) for one in hospitals]
         if not pooled.counts:
-            yield [_title(results, feature), *(_mean(variable, n) for variable, n in own)]
+            yield [with_unit(results, feature), *(_mean(variable, n) for variable, n in own)]
         for level in _levels(pooled):
             yield [f"{feature}: {level}", *(_share(variable.counts, level) for variable, _ in own)]
         if pooled.missing != 0:

@@ -37,7 +37,7 @@ def absent(*, hidden: bool) -> Cell:
 
 
 def _digits(value: float, form: str) -> str:
-    return format(value, form if abs(value) < 1e6 else ".3g").replace("-", "\N{MINUS SIGN}")
+    return format(value, form if abs(value) < 1e6 or form.endswith("g") else ".3g").replace("-", "\N{MINUS SIGN}")
 
 
 def number(value: float | None, interval: Interval | None = None, *, hidden: bool = False, form: str = ".3f") -> Cell:

@@ -154,9 +154,9 @@ def _write_long_table(path: Path, groups: Sequence[Group]) -> None:
     write_csv(path, header.split(), rows)
 
 
-def warnings_of(groups: Sequence[Group]) -> list[Caution]:
-    jobs = [job for group in groups for job in group.jobs]
-    given = [warning for job in jobs for warning in job.results.warnings]
+def cautions_of(groups: Sequence[Group], *, alarms: bool) -> list[Caution]:
+    jobs = [job.results for group in groups for job in group.jobs]
+    given = [text for results in jobs for text in (results.alarms if alarms else results.lesser_warnings)]
     return [
         Caution(f"{text} (In {given.count(text)} of {several(len(jobs), 'job')}.)") for text in dict.fromkeys(given)
     ]
@@ -176,13 +176,14 @@ def write_summary(records: Sequence[Record], groups: Sequence[Group], out: Path)
         f"{len(records) - len(failed)} of {several(len(records), 'job')} finished. Jobs that differ only by their "
         "seed form one setting. A mean is “hidden” where it would give away a count that a job hides."
     )
+    means = means_table("means", "Mean ± SD over the seeds", groups)
     sections = [
-        Section("Summary", [opening, *map(Caution, failed), means_table("means", "Mean ± SD over the seeds", groups)]),
+        Section("Summary", [*cautions_of(groups, alarms=True), opening, *map(Caution, failed), means]),
         Section("Against centralised training", [tests_table(groups)]),
         Section("ROC curves", [mean_roc_plot("mean-roc", "", groups)]),
         Section("Other predictors", [_others_table(groups)]),
         Section("Hospitals", class_counts("class-counts", "", groups)),
-        Section("Jobs", [*warnings_of(groups), _jobs_table(records), f"Versions: {versions(first)}."]),
+        Section("Jobs", [*cautions_of(groups, alarms=False), _jobs_table(records), f"Versions: {versions(first)}."]),
     ]
     _write_long_table(out / SUMMARY_TABLE, groups)
     Page(f"{', '.join(studies)}: a sweep of {several(len(records), 'job')}", study, sections).write(out / SUMMARY_PAGE)

@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from server.report.tables import Table
 from server.terminal import plain_console
 from simulation.sweep.groups import Group
-from simulation.sweep.summary import SUMMARY_PAGE, SUMMARY_TABLE, means_table, tests_table
+from simulation.sweep.summary import SUMMARY_PAGE, SUMMARY_TABLE, cautions_of, means_table, tests_table
 
 _LABEL_WIDTH, _CELL_WIDTH = 20, 15
 
@@ -34,6 +34,8 @@ def print_summary(groups: Sequence[Group], out: Path) -> None:
     console = plain_console()
     studies = (group.jobs[0].results.study for group in groups)
     names = ", ".join(dict.fromkeys(one.name + (" (synthetic patients)" if one.synthetic else "") for one in studies))
+    for alarm in cautions_of(groups, alarms=True):
+        console.print(f"Caution: {alarm.text}", style="bold")
     _print(console, means_table("means", f"{names}: mean ± SD over the seeds", groups))
     if tests := tests_table(groups, ["auc"]):
         _print(console, tests)

@@ -50,11 +50,11 @@ def test_mistakes_get_a_message_and_lose_nothing(trained, tmp_path):
     model, data, _ = trained
     before, later = data.read_bytes(), tmp_path / "later"
     later.mkdir()
-    (later / "model.json").write_text(json.dumps(json.loads((model / "model.json").read_text()) | {"format": 2}))
+    (later / "model.json").write_text(json.dumps(json.loads((model / "model.json").read_text()) | {"format": 99}))
     for folder, out, message in (
         (model, data, "exists"),
         (model.parent, tmp_path / "p.csv", "Did you mean"),
-        (later, tmp_path / "p.csv", "format 2"),
+        (later, tmp_path / "p.csv", "format 99"),
     ):
         done = predict("--model", folder, "--data", data, "--out", out)
         assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr

@@ -22,7 +22,7 @@ from tests.support import ROOT, synthetic_table
 # An exchange costs seconds, so these runs leave out all that they can. No score grid is refined below `min_cell`.
 BRIEF = ["split.validation=0", "split.test=0", "threshold=0.3", "min_cell=1000", "model.early_stopping=0"]
 RUNS = {
-    "LocalUpdate": ["model=logistic", "model.rounds=2", *BRIEF],
+    "LocalUpdate": ["model=logistic", "averaging=plain", "model.rounds=2", *BRIEF],
     "Histograms": ["model=xgboost", "model.trees=2", "model.max_depth=2", "model.colsample_bytree=1", *BRIEF],
 }
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1", "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.25"}
@@ -106,6 +106,17 @@ def test_a_supernode_that_loses_its_session_takes_new_keys_and_the_trees_are_the
     for name in deployment.names:
         masks = masks_used(deployment.audit(name))
         assert len(set(masks)) == len(masks) and len({keys for keys, _ in masks}) == 2
+    assert model_in(job.out) == model_in(deployment.inline(*arguments))
+
+
+def test_guided_averaging_needs_nothing_kept_between_messages(deployment):
+    def node(name):
+        context = Context(1, 2, {"site": str(deployment.network / name)}, RecordDict(), {})
+        return lambda message, _: supernode_app(message, context)
+
+    arguments = ["model=mlp", "model.rounds=12"]
+    job = replace(deployment.job(*arguments), forgetful=True)
+    coordinate(InlineGrid(map(node, deployment.names)), job)
     assert model_in(job.out) == model_in(deployment.inline(*arguments))
 
 

@@ -15,7 +15,7 @@ from common.masking import add_up
 from common.policy import Policy
 from common.predictors import LinearModel, Scaling
 from common.privacy import UNIT
-from common.questions import evaluation, preparation, training
+from common.questions import averaging, evaluation, preparation, training
 from common.questions.kinds import DECLARED
 from common.questions.private import Leaves, Survey
 from common.questions.session import Envelope, Open
@@ -111,6 +111,8 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
         preparation.Drift(parts=("train",), present=zeros, mean=zeros, deviation=zeros),
         preparation.CountBelow(series=preparation.ColumnValues(parts=("train",), columns=(0,)), cuts=cuts),
         training.NewtonStep(model=model),
+        averaging.ClassSums(inputs=model.only([0])),
+        averaging.CrossProducts(inputs=model.only([0]), whitening=[[1]]),
         training.Histograms(round=0, level=0, trees=none, columns=[0], wanted=[[0, 0]]),
         evaluation.Tally(series=scores, cuts=cuts),
         evaluation.Errors(slices=(which,)),

@@ -27,7 +27,8 @@ def sums_in(exchanges):
 def runs(tmp_path_factory):
     """The same run twice, and every answer of the first as it was before masking."""
     folder, plain = tmp_path_factory.mktemp("traffic"), defaultdict(list)
-    study = write_study(folder, synthetic_table(1200), subgroups={"smokers": "smoker == 1"})
+    table = synthetic_table(1200).assign(x1=lambda table: np.exp(table["x1"]))
+    study = write_study(folder, table, subgroups={"smokers": "smoker == 1"})
     answer = answers.answer
 
     def noting(cohort, *question):

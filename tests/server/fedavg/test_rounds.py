@@ -5,16 +5,17 @@ from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg
 from sklearn.linear_model import LogisticRegression
 
-from client.training import batches
+from client.averaging.training import batches
 from common.errors import ConsiliumError
 from common.networks import Network
 from common.predictors import SavedModel
 from common.wire import addressed
-from server.fedavg import resting_hospitals
+from server.fedavg.rounds import resting_hospitals
 from tests.server.test_boosting import one_hot
 from tests.support import configure, inline_network, recorded, run, synthetic_table, write_study
 
-EVERYONE = ["split.validation=0", "split.test=0", "model.adapt_to_rarity=false"]
+PLAIN = ["averaging=plain", "preprocess=false"]
+EVERYONE = [*PLAIN, "split.validation=0", "split.test=0", "model.adapt_to_rarity=false"]
 
 
 def weights_of(out):
@@ -155,7 +156,7 @@ def test_only_the_drawn_fraction_of_hospitals_is_averaged(tmp_path):
 
 
 def test_training_stops_when_the_validation_loss_stops_falling(tmp_path):
-    arguments = ["model=mlp", "model.early_stopping=5", "model.learning_rate=0.5", "model.weight_decay=0"]
+    arguments = [*PLAIN, "model=mlp", "model.early_stopping=5", "model.learning_rate=0.5", "model.weight_decay=0"]
     results, _ = run(tmp_path, *write_study(tmp_path, synthetic_table(400)), *arguments)
     losses = [loss.validation for loss in results.losses]
     assert results.rounds == 5 + np.argmin(losses[5:]) == len(losses) - 6 < 190
@@ -163,7 +164,7 @@ def test_training_stops_when_the_validation_loss_stops_falling(tmp_path):
 
 def test_a_diverging_network_is_an_error_that_names_the_learning_rate(tmp_path):
     with pytest.raises(ConsiliumError, match="learning_rate"):
-        run(tmp_path, *write_study(tmp_path, synthetic_table(300)), "model.learning_rate=1e9")
+        run(tmp_path, *write_study(tmp_path, synthetic_table(300)), *PLAIN, "model.learning_rate=1e9")
 
 
 def test_an_epoch_sees_every_patient_once_and_no_batch_of_one(tmp_path):
@@ -180,7 +181,7 @@ def test_the_default_model_is_calibrated_for_a_rare_outcome(tmp_path):
     assert table["y"].mean() < 0.012 and 0.85 < train.calibration_slope < 1.25 and 0.9 < train.observed_expected < 1.1
 
 
-@pytest.mark.parametrize(("model", "rounds"), [("logistic", "model.rounds=80"), ("xgboost", "model.trees=80")])
+@pytest.mark.parametrize(("model", "rounds"), [("mlp", "model.rounds=80"), ("xgboost", "model.trees=80")])
 def test_a_validation_part_with_almost_no_events_stops_nothing(tmp_path, model, rounds):
     table = synthetic_table(500).assign(part="train")
     table.loc[[*table.query("y == 1").index[:2], *table.query("y == 0").index[:40]], "part"] = "validation"

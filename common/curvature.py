@@ -1,0 +1,81 @@
+"""A rough Hessian of logistic regression's loss, which turns a gradient into nearly a Newton step.
+
+It starts as (the covariance of the predicted outcome) x (the covariance of the columns), and is corrected by how the
+pooled gradient changed over recent rounds (L-BFGS). So no cross-product that involves outcomes is ever summed.
+
+A linear model's vector holds its slopes [margins, columns], and then its intercepts.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from pydantic import NonNegativeFloat
+
+from common.values import Array, Floats, Value
+
+_FLATTEST = 1e-9
+
+
+def slopes_and_intercepts(vector: Array, margins: int) -> tuple[Array, Array]:
+    """Views."""
+    return vector[:-margins].reshape(margins, -1), vector[-margins:]
+
+
+class Axes(Value):
+    """The principal axes of the prepared columns."""
+
+    variances: Floats
+    directions: Floats | None
+    """[columns, axes], or None for the columns themselves"""
+
+    def along(self, slopes: Array) -> Array:
+        return slopes if self.directions is None else slopes @ self.directions
+
+    def back(self, slopes: Array) -> Array:
+        return slopes if self.directions is None else slopes @ self.directions.T
+
+
+class Curvature(Value):
+    """Of the mean loss, plus ridge / 2 times the squared slopes."""
+
+    spread: Floats
+    """[margins, margins]: the mean covariance of the predicted outcome"""
+    ridge: NonNegativeFloat
+    moves: Floats
+    changes: Floats
+    """Both [rounds, weights]: of the weights, and with them of the pooled gradient without the ridge"""
+
+    def penalty(self, weights: Array) -> Array:
+        """The ridge's gradient."""
+        gradient = self.ridge * weights.astype(np.float64)
+        gradient[..., -len(self.spread) :] = 0
+        return gradient
+
+    def outcome_axes(self) -> tuple[Array, Array]:
+        """Sizes and directions. Adding the same to every class's margin changes nothing, so that one is left out."""
+        if len(self.spread) == 1:
+            return np.maximum(self.spread[0], _FLATTEST), np.ones((1, 1))
+        contrasts = np.linalg.eigh(np.eye(len(self.spread)) - 1 / len(self.spread))[1][:, 1:]
+        sizes, directions = np.linalg.eigh(contrasts.T @ self.spread @ contrasts)
+        return np.maximum(sizes, _FLATTEST), contrasts @ directions
+
+    def newton(self, axes: Axes) -> Callable[[Array], Array]:
+        """The function from a gradient to the inverse Hessian times it."""
+        sizes, outcomes = self.outcome_axes()
+        stiffness = np.maximum(np.outer(sizes, axes.variances) + self.ridge, _FLATTEST)
+        changes = self.changes + self.penalty(self.moves)
+        pairs = [(s, y, 1 / (s @ y)) for s, y in zip(self.moves, changes, strict=True) if s @ y > 0]
+
+        def step(gradient: Array) -> Array:
+            vector, shares = gradient.astype(np.float64), []
+            for move, change, scale in reversed(pairs):
+                shares.append(scale * (move @ vector))
+                vector -= shares[-1] * change
+            slopes, intercepts = slopes_and_intercepts(vector, len(self.spread))
+            slopes[:] = outcomes @ axes.back(axes.along(outcomes.T @ slopes) / stiffness)
+            intercepts[:] = outcomes @ (outcomes.T @ intercepts / sizes)
+            for (move, change, scale), share in zip(pairs, reversed(shares), strict=True):
+                vector += (share - scale * (change @ vector)) * move
+            return vector
+
+        return step
