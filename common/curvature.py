@@ -6,7 +6,7 @@ pooled gradient changed over recent rounds (L-BFGS). So no cross-product that in
 A linear model's vector holds its slopes [margins, columns], and then its intercepts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -27,6 +27,16 @@ class Axes(Value):
     variances: Floats
     directions: Floats | None
     """[columns, axes], or None for the columns themselves"""
+
+    @classmethod
+    def of(cls, covariance: Array, places: Sequence[int]) -> "Axes":
+        sizes, directions = np.linalg.eigh(covariance[np.ix_(places, places)])
+        return cls(variances=np.maximum(sizes, 0), directions=directions)
+
+    def only(self, places: Sequence[int]) -> "Axes":
+        if self.directions is None:
+            return Axes(variances=self.variances[list(places)], directions=None)
+        return Axes.of((self.directions * self.variances) @ self.directions.T, places)
 
     def along(self, slopes: Array) -> Array:
         return slopes if self.directions is None else slopes @ self.directions

@@ -47,7 +47,7 @@ class Scaling(Value):
     deviation: Floats
     """Both are of the shaped values."""
     shapes: tuple[Shape | None, ...] = ()
-    """For each column, or none."""
+    """For each column, or none. A number may stand in several columns, each with its own shape."""
 
 
 class Inputs(Value):
@@ -107,9 +107,13 @@ def input_names(model: Model, study: Study) -> tuple[str, ...]:
     )
 
 
-def named_shapes(model: Model, study: Study) -> dict[str, Shape]:
+def named_shapes(model: Model, study: Study) -> dict[str, tuple[Shape, ...]]:
     every, shapes = columns_of(study.features), () if isinstance(model, TreeModel) else model.scaling.shapes
-    return {every[place].name: shape for place, shape in zip(model.columns, shapes, strict=False) if shape}
+    named: dict[str, tuple[Shape, ...]] = {}
+    for place, shape in zip(model.columns, shapes, strict=False):
+        if shape:
+            named[every[place].name] = (*named.get(every[place].name, ()), shape)
+    return named
 
 
 class SavedModel(Value):

@@ -109,7 +109,9 @@ def find_cells(federation: Federation, series: ColumnValues | ScoreValues, count
 
 def _better_origin(cells: Cells) -> float:
     low, _, high = (cells.deciles() - cells.origin).tolist()
-    return cells.origin + origin_for(low, high)
+    lower, upper = (cells.quantile(share) - cells.origin for share in (0.25, 0.75))
+    # Where most large values have merged into one, the deciles are those of the few others, such as zeros.
+    return cells.origin + (origin_for(low, high) or (origin_for(lower, upper) if abs(lower) > 2**20 else 0))
 
 
 def column_cells(

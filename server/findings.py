@@ -103,6 +103,7 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
     }
     threshold = assessment.thresholds[label]
     given: Literal["settings", "saved model"] = "saved model" if job.saved and not settings.threshold else "settings"
+    is_miscalibrated = any(miscalibration(assessment.held_out(), study.classes, factor=1.2))
     alarms = (*main.fitted.alarms, *miscalibration(assessment.held_out(), study.classes))
     results = Results(
         run=run,
@@ -140,7 +141,9 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
         notes=tuple(notes),
         warnings=(
             *alarms,
-            *driven_by_extremes(study, survey, main.fitted.weighted_deviations, settings.min_cell),
+            *driven_by_extremes(
+                study, survey, main.fitted.weighted_deviations, settings.min_cell, fits_badly=is_miscalibrated
+            ),
             *cautions(survey, len(model.columns), assessment.judged_on, threshold),
         ),
         alarms=alarms,

@@ -37,7 +37,7 @@ class Spread(NamedTuple):
         count = np.maximum(sums.present, 1)
         shift = sums.first / count
         deviation = np.sqrt(np.maximum(sums.second / count - shift**2, 0))
-        return cls(sums.present, centre + shift, np.where(deviation > 1e-14 * np.abs(centre), deviation, 0))
+        return cls(sums.present, centre + shift, np.where(deviation > 1e-15 * np.abs(centre), deviation, 0))
 
 
 def pooled_spread(federation: Federation, parts: tuple[Part, ...]) -> Spread:

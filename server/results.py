@@ -294,8 +294,8 @@ class Results(Value):
     warnings: tuple[str, ...]
     alarms: tuple[str, ...] = ()
     """The first of the warnings: those that speak against using the model's risks at all."""
-    shapes: dict[str, Shape] = Field(default_factory=dict)
-    """How the main model bounds and transforms each number."""
+    shapes: dict[str, tuple[Shape, ...]] = Field(default_factory=dict)
+    """The forms in which each number enters the main model."""
     ridge: float | None = None
     """The penalty that guided logistic regression used, as glm's `ridge` counts it."""
 

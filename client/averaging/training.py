@@ -29,6 +29,7 @@ from common.questions.training import TRAINING
 from common.settings import NetworkSettings
 from common.values import Array
 
+_BLOWN_UP = 1e3
 _ROWS_FOR_TRAINING_LOSS = 8192
 """From round to round, a large hospital estimates a network's training loss. The validation loss is always whole."""
 
@@ -166,6 +167,9 @@ def local_update(cohort: Cohort, question: LocalUpdate) -> UpdateSums:
         trainer.descend(salt("batches", cohort.settings.seed, cohort.name, question.round), guide)
         if own_layers:
             own_layers.save(question.round, vector[is_norm])
+    if guide:  # A round that blew up is then undone like any other that raised the loss.
+        np.clip(np.nan_to_num(vector, copy=False, nan=_BLOWN_UP), -_BLOWN_UP, _BLOWN_UP, out=vector)
+        losses = np.fmin(losses, 10 * (trainer.patients + len(trainer.validation.table)))
     fixed = to_fixed(np.concatenate([vector * np.float64(patients), losses]), WEIGHT_BITS)
     return UpdateSums(fixed[:-2], np.array(patients), fixed[-2:])
 

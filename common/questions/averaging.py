@@ -15,17 +15,6 @@ REACH = 4
 """A value counts for at most this many standard deviations in a cross-product."""
 
 
-class SumsByClass(NamedTuple):
-    sums: Array
-    """[classes, columns], in whole standard deviations"""
-
-
-class ClassSums(Sum[SumsByClass]):
-    """Discloses each prepared column's sum over the training patients of each outcome, rounded at each hospital."""
-
-    inputs: Inputs
-
-
 class ProductSums(NamedTuple):
     products: Array
     """Above the diagonal of [columns, columns], of values held within REACH, in multiples of REACH squared"""

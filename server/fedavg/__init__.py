@@ -3,7 +3,7 @@
 Guided, it first fits logistic regression to convergence, and a network then learns what that leaves unexplained.
 """
 
-from common.predictors import Inputs
+from common.predictors import Inputs, LinearModel
 from common.settings import Candidate, NetworkSettings
 from server.checkpoint import inner
 from server.fedavg import linear, network
@@ -17,11 +17,16 @@ def fit(task: Task, candidate: Candidate, settings: NetworkSettings) -> Fitted:
         inputs = Inputs(columns=task.columns, scaling=task.prepared.scaling(task.columns))
         return shaped(task, inputs) if candidate.preprocess else inputs
 
-    step, strategy = task.checkpoint.step, candidate.strategy
+    step, strategy, guided = task.checkpoint.step, candidate.strategy, candidate.averaging == "guided"
     inputs = step(inner(task.name, "inputs"), Inputs, prepared)
-    if candidate.averaging == "plain":
+    if not guided and len(set(inputs.columns)) == len(inputs.columns):  # No number has forms to choose from.
         return network.fit(task, inputs, settings, strategy, None)
     screened = step(inner(task.name, "axes"), Screened, lambda: screen(task, inputs))
-    line = step(inner(task.name, "linear"), Fitted, lambda: linear.fit(task, screened, settings, strategy))
-    fitted = line if settings.is_linear else network.fit(task, screened.inputs, settings, strategy, line)
-    return fitted.model_copy(update={"notes": (*screened.notes, *fitted.notes), "ridge": line.ridge})
+    is_the_model = guided and settings.is_linear
+    fitted = line = linear.fit(task, screened, settings if is_the_model else linear.on_its_defaults(settings), strategy)
+    if not is_the_model:
+        assert isinstance(line.model, LinearModel)
+        inputs = Inputs(columns=line.model.columns, scaling=line.model.scaling)
+        fitted = network.fit(task, inputs, settings, strategy, line.model if guided else None)
+    ridge = line.ridge if guided else None
+    return fitted.model_copy(update={"notes": (*screened.notes, *fitted.notes), "ridge": ridge})

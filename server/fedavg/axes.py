@@ -35,7 +35,7 @@ def _covariance(task: Task, inputs: Inputs, variances: Array) -> tuple[Array, Ar
     """With it, which columns differ from a sum of earlier ones in only a few patients."""
     count, patients = len(variances), task.prepared.patients
     # The largest eigenvalue of the hospitals' rounding errors, below which an eigenvalue says nothing.
-    noise = min(2 * REACH**2 * np.sqrt(count * len(task.federation.hospitals) / 12) / patients, 1)
+    noise = 2 * REACH**2 * np.sqrt(count * len(task.federation.hospitals) / 12) / patients
     root = np.diag(np.sqrt(variances))  # The covariance is about root @ root.T.
     thin, fewest = np.zeros(count, bool), task.federation.plan.settings.min_cell
     for _ in range(MOST_MATRICES):
@@ -45,8 +45,11 @@ def _covariance(task: Task, inputs: Inputs, variances: Array) -> tuple[Array, Ar
         white = np.diag(squares.astype(np.float64))
         white[np.triu_indices(count, 1)] = sums.products * REACH**2
         sizes, directions = np.linalg.eigh(white / patients, UPLO="U")
-        root = root @ np.linalg.cholesky((directions * np.maximum(sizes, noise)) @ directions.T)
-        if sizes[0] > min(3 * noise, 0.3) or noise > 0.5 or np.diag(root).min() < 1e-3:
+        is_resolved = sizes[0] > 3 * noise
+        if (blurred := sizes < 1.2 * noise).any():  # Only their sum is known, from the diagonal.
+            sizes[blurred] = max(sizes[blurred].mean(), min(noise, 1) / 10)
+        root = root @ np.linalg.cholesky((directions * sizes) @ directions.T)
+        if is_resolved or sizes.min() > 0.5 or np.diag(root).min() < 1e-3:
             break
     return root @ root.T, thin
 
@@ -63,14 +66,13 @@ def screen(task: Task, inputs: Inputs) -> Screened:
     if 1 < len(order) <= MOST_COLUMNS:
         covariance, thin = _covariance(task, inputs.only(order), variances[order])
         rows = [row for row in np.argsort(order) if not thin[row]]
-        kept, (sizes, directions) = [order[row] for row in rows], np.linalg.eigh(covariance[np.ix_(rows, rows)])
-        axes = Axes(variances=np.maximum(sizes, 0), directions=directions)
+        kept, axes = [order[row] for row in rows], Axes.of(covariance, rows)
     else:
         kept = sorted(order)
         axes = Axes(variances=variances[kept], directions=None)
     if not kept:
         raise NoFit(f"No variable varies among {fewest} training patients or more (min_cell), so nothing is learned.")
-    left_out = [every[inputs.columns[place]].name for place in np.setdiff1d(np.arange(len(carriers)), kept)]
+    left_out = [every[column].name for column in sorted(set(inputs.columns) - set(inputs.only(kept).columns))]
     note = (
         "Given no weight of their own, since few or no training patients set them apart from the other variables: "
         f"{', '.join(left_out)}."

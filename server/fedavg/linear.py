@@ -7,13 +7,14 @@ and taken in whitened coordinates. So the rounds stand still only where the pool
 import numpy as np
 
 from common.curvature import Axes, Curvature, slopes_and_intercepts
-from common.predictors import NetworkModel
+from common.predictors import Inputs, NetworkModel
 from common.questions.averaging import Guide, NetworkTraining
 from common.questions.training import TRAINING
 from common.settings import NetworkSettings, Strategy
-from common.values import Floats, Floats32, Value
+from common.values import Array, Floats, Floats32, Value
 from server.checkpoint import inner
 from server.fedavg.axes import Screened
+from server.fedavg.pruning import needed_forms
 from server.fedavg.rounds import Point, as_linear, average, point_at, rarity, start_of_linear
 from server.fitting import Fitted, Stopping, Task
 from server.preparation import NoFit
@@ -24,9 +25,11 @@ _PACE = 1.3
 _REMEMBERED = 12
 _MOST_ROUNDS = 200
 """Before a network, and for a fit that `rounds` would cut short far from its optimum."""
-_LAST_ROUND_TO_TUNE = 30
+_FIRST_RIDGE, _LAST_ROUND_TO_TUNE = 0.25, 80
 _CLOSE, _CLOSE_ENOUGH = 0.003, 0.1
 """To the optimum, in summed log-likelihood. The first is under a tenth of a standard error."""
+_CAUGHT_UP, _CLEARLY = 1.0, 6.0
+"""In log-likelihood, and in deviance."""
 _FAR = 0.003
 """From the optimum, as a share of the loss."""
 
@@ -37,6 +40,8 @@ class State(Value):
     ridge: float
     settled: bool
     """Whether the ridge is final."""
+    tried: tuple[tuple[float, float], ...] = ()
+    """Each ridge so far, after its expected deviance."""
     pace: float
     moves: Floats
     changes: Floats
@@ -77,8 +82,11 @@ class State(Value):
         return self.model_copy(update=update)
 
 
-def likeliest_ridge(state: State, axes: Axes, patients: int) -> float:
-    """The one with the largest marginal likelihood (MacKay, 1992), were the loss as quadratic as it looks from here."""
+def likelier_ridge(state: State, axes: Axes, patients: int) -> float:
+    """A step up the marginal likelihood (MacKay, 1992), taking the loss to be as quadratic as it looks from here.
+
+    The curvature is too rough to see far. From the strong side, a signal between close variables would go unseen.
+    """
     sizes, outcomes = state.curvature.outcome_axes()
     weights, gradient = (
         axes.along(outcomes.T @ slopes_and_intercepts(vector, len(outcomes))[0]).ravel()
@@ -87,79 +95,114 @@ def likeliest_ridge(state: State, axes: Axes, patients: int) -> float:
     information = patients * np.outer(sizes, axes.variances).ravel()
     pull = information * weights - patients * gradient
     # At the strongest, the columns together are still expected to move the log-odds by about 0.2.
-    ridges = np.geomspace(1e-3, 25 * max(axes.variances.sum(), 1), 400)
+    ridges = np.clip(patients * state.ridge * np.geomspace(1 / 4, 4, 41), 1e-3, 25 * max(axes.variances.sum(), 1))
     evidence = [(pull**2 / (information + ridge) - np.log1p(information / ridge)).sum() for ridge in ridges]
     return float(ridges[np.argmax(evidence)]) / patients
 
 
-def _tuned(state: State, axes: Axes, patients: int) -> State:
-    """The ridge follows the weights until both have come to rest."""
-    ridge = likeliest_ridge(state, axes, patients)
-    steady = abs(np.log(ridge / state.ridge)) < 0.1 and patients * state.left_to_gain(axes) < 0.25
-    if steady or len(state.losses) > _LAST_ROUND_TO_TUNE:
+def expected_deviance(state: State, axes: Axes, classes: Array) -> float:
+    """On as many new patients: Akaike's criterion, made stricter where the events are few for the fit's freedom."""
+    information = classes.sum() * np.outer(state.curvature.outcome_axes()[0], axes.variances)
+    freedom = float((information / (information + classes.sum() * state.ridge)).sum())
+    room = 1 - freedom / (2 * (classes.sum() - classes.max()))
+    return float(2 * classes.sum() * (state.point.loss.train or 0) + 2 * freedom / max(room, 1e-3))
+
+
+def _tuned(state: State, axes: Axes, classes: Array) -> State:
+    """The ridge moves whenever the weights have caught up with it, until both are at rest.
+
+    The marginal likelihood takes all directions to be alike, and would give up a strong signal between two close
+    variables for the sake of many weak ones. So the ridge goes back if it has come to predict clearly worse.
+    """
+    patients = int(classes.sum())
+    if len(state.losses) > _LAST_ROUND_TO_TUNE:
         return state.model_copy(update={"settled": True})
-    return state.model_copy(update={"ridge": ridge})
+    if patients * state.left_to_gain(axes) > (_CAUGHT_UP if state.tried else _CLOSE_ENOUGH):
+        return state
+    tried = (*state.tried, (expected_deviance(state, axes, classes), state.ridge))
+    ridge, (least, best) = likelier_ridge(state, axes, patients), min(tried)
+    if abs(np.log(ridge / state.ridge)) >= 0.2:
+        return state.model_copy(update={"ridge": ridge, "tried": tried})
+    clearly_worse = best < state.ridge and tried[-1][0] > least + _CLEARLY
+    return state.model_copy(update={"settled": True, "ridge": best if clearly_worse else state.ridge})
 
 
-def _start(task: Task, start: NetworkModel) -> State:
+def _start(task: Task, start: NetworkModel, earlier: State | None) -> State:
     settings, point, none = start.settings, point_at(task, start.weights), np.empty((0, len(start.weights)))
     decay, rate = settings.weight_decay, settings.learning_rate
+    if earlier:
+        ridge = earlier.ridge
+    elif decay is None:
+        ridge = _FIRST_RIDGE / task.prepared.patients
+    else:
+        ridge = decay * (rarity(task) if settings.adapt_to_rarity else 1)
+    losses = (*(earlier.losses[:-1] if earlier else ()), point.loss)
     return State(
         point=point,
         best=start.weights,
-        ridge=1e-12 if decay is None else decay * (rarity(task) if settings.adapt_to_rarity else 1),
-        settled=decay is not None,
+        ridge=ridge,
+        settled=decay is not None or earlier is not None,
         pace=min(rate * settings.steps, _PACE) if rate else _PACE,
         moves=none,
         changes=none,
-        losses=(point.loss,),
+        losses=losses,
+        stopping=Stopping(best=len(losses) - 1),
     )
 
 
-def _for_a_network(settings: NetworkSettings) -> NetworkSettings:
-    """A network's own settings are for its layers."""
+def on_its_defaults(settings: NetworkSettings) -> NetworkSettings:
+    """For a regression that only prepares for another model, whose own settings are for that."""
     own = {"rounds": _MOST_ROUNDS, "early_stopping": 0, "learning_rate": None, "weight_decay": None}
     return settings.model_copy(update={"name": "logistic", "hidden": (), "batch_norm": False, **own})
 
 
-def fit(task: Task, screened: Screened, settings: NetworkSettings, strategy: Strategy) -> Fitted:
-    if not settings.is_linear:
-        settings = _for_a_network(settings)
-    if strategy.name == "fedbn":
-        strategy = strategy.model_copy(update={"name": "fedavg"})
-    inputs, axes, patients, name = screened.inputs, screened.axes, task.prepared.patients, inner(task.name, "linear")
-    start = NetworkModel(**dict(inputs), settings=settings, weights=start_of_linear(task, inputs))
+def _converge(task: Task, training: NetworkTraining, axes: Axes, earlier: State | None) -> State:
+    settings, patients, name = training.start.settings, task.prepared.patients, inner(training.job, "state")
     patience = task.patience(settings.early_stopping)
-    training = NetworkTraining(job=name, start=start, strategy=strategy, axes=axes)
     with task.federation.sharing(TRAINING, lambda: training):
-        state = task.checkpoint.get(inner(name, "state"), State) or _start(task, start)
+        state = task.checkpoint.get(name, State) or _start(task, training.start, earlier)
         for round_ in range(len(state.losses), max(settings.rounds, _MOST_ROUNDS) + 1):
             if not state.settled:
-                state = _tuned(state, axes, patients)
+                state = _tuned(state, axes, task.prepared.classes)
             if state.is_finished(axes, patients) or state.stopping.is_due(round_ - 1, patience):
                 break
-            if round_ > settings.rounds and not state.is_far(axes, patients):
+            if round_ > settings.rounds and state.settled and not state.is_far(axes, patients):
                 break
-            here = state.point
+            here, fraction = state.point, training.strategy.fraction
             guide = Guide(anchor=here.weights, gradient=here.gradient, pace=state.pace, curvature=state.curvature)
-            state = state.after(point_at(task, average(task, round_, here.weights, strategy.fraction, guide).weights))
+            state = state.after(point_at(task, average(task, round_, here.weights, fraction, guide).weights))
             stopping = state.stopping.after(round_, state.point.loss, patience if round_ >= patience else 0)
             best = state.point.weights if stopping.best == round_ else state.best
             state = state.model_copy(update={"stopping": stopping, "best": best})
             task.federation.progress(task.name, round_, settings.rounds)
-            task.checkpoint.note(inner(name, "state"), state.model_copy)
-    rounds, notes = len(state.losses) - 1, task.stopping_notes(settings.early_stopping)
-    if state.is_far(axes, patients) and not state.stopping.is_due(rounds, patience):
+            task.checkpoint.note(name, state.model_copy)
+    if state.is_far(axes, patients) and not state.stopping.is_due(len(state.losses) - 1, patience):
         raise NoFit(
-            f"Logistic regression was still far from its best fit after {rounds} rounds, so no model is kept. "
-            "Leave the settings of model and strategy at their defaults, or try model=glm model.ridge=1."
+            f"Logistic regression was still far from its best fit after {len(state.losses) - 1} rounds, so no model is "
+            "kept. Leave the settings of model and strategy at their defaults, or try model=glm model.ridge=1."
         )
-    if rounds > settings.rounds:
-        notes += (f"At model.rounds={settings.rounds} the fit was far from its best, so it went on to round {rounds}.",)
-    return Fitted(
-        model=as_linear(inputs, state.best),
-        rounds=state.stopping.best,
-        losses=state.losses,
-        ridge=state.ridge * patients,
-        notes=notes,
-    )
+    return state
+
+
+def fit(task: Task, screened: Screened, settings: NetworkSettings, strategy: Strategy) -> Fitted:
+    """With every form of every number, and then with those that it needs."""
+    if strategy.name == "fedbn":
+        strategy = strategy.model_copy(update={"name": "fedavg"})
+
+    def converged(stage: str, inputs: Inputs, axes: Axes, weights: Array, earlier: State | None) -> State:
+        start, name = NetworkModel(**dict(inputs), settings=settings, weights=weights), inner(task.name, stage)
+        training = NetworkTraining(job=name, start=start, strategy=strategy, axes=axes)
+        return task.checkpoint.step(name, State, lambda: _converge(task, training, axes, earlier))
+
+    inputs, axes, patients = screened.inputs, screened.axes, task.prepared.patients
+    state = converged("every form", inputs, axes, start_of_linear(task, inputs), None)
+    slopes, intercepts = slopes_and_intercepts(state.best, len(state.point.spread))
+    kept, slopes = needed_forms(inputs.columns, slopes, axes, state.curvature, patients)
+    if len(kept) < len(inputs.columns):
+        inputs = inputs.only(kept)
+        state = converged("needed forms", inputs, axes.only(kept), np.append(slopes, intercepts), state)
+    notes = task.stopping_notes(settings.early_stopping)
+    if (rounds := len(state.losses) - 1) > settings.rounds:
+        notes += (f"At model.rounds={settings.rounds} the fit was unfinished, so it went on to round {rounds}.",)
+    model, ridge = as_linear(inputs, state.best), state.ridge * patients
+    return Fitted(model=model, rounds=state.stopping.best, losses=state.losses, ridge=ridge, notes=notes)

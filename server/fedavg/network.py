@@ -17,7 +17,7 @@ _PRIOR = 15
 _ANCHOR_EVERY = 10
 _CENTRING_STEPS = 8
 _RISE = 1.002
-_RETRIES = 6
+_RETRIES, _MOST_RETRIES = 6, 40
 _DIVERGED = 1.02
 
 
@@ -38,13 +38,13 @@ def _for_rarity(task: Task, settings: NetworkSettings, strategy: Strategy) -> tu
     return settings.model_copy(update=scaled), strategy.model_copy(update={"mu": strategy.mu * curvature})
 
 
-def _initial(task: Task, inputs: Inputs, settings: NetworkSettings, line: Fitted | None) -> NetworkModel:
+def _initial(task: Task, inputs: Inputs, settings: NetworkSettings, line: LinearModel | None) -> NetworkModel:
     """It predicts as `line` does, or else the pooled class shares."""
     if settings.is_linear:
         return NetworkModel(**dict(inputs), settings=settings, weights=start_of_linear(task, inputs))
     from common.networks import Network
 
-    linear = line.model.weights if line and isinstance(line.model, LinearModel) else None
+    linear = line.weights if line else None
     base = task.prepared.base_margins()
     network = Network(settings, len(inputs.columns), len(base), task.federation.plan.settings.seed)
     network.predict_always(base if linear is None else 0 * base)
@@ -62,9 +62,11 @@ def _guided_round(task: Task, settings: NetworkSettings, fraction: float, state:
     round_, weights, guide = len(state.losses), state.weights, state.guide
     if guide is None or not round_ % _ANCHOR_EVERY:
         guide = _guide(task, settings, weights, min(2 * guide.pace, 1) if guide else 1)
-    for retry in range(_RETRIES + 1):
+    for retry in range(_MOST_RETRIES):
         averaged = average(task, round_, weights, None if round_ == settings.rounds else fraction, guide)
-        if not round_ or retry == _RETRIES or (averaged.loss.train or 0) <= _RISE * (state.losses[-1].train or 0):
+        # BatchNorm's running statistics can raise the loss a little at any pace.
+        allowed = _RISE if retry < _RETRIES else _DIVERGED
+        if not round_ or (averaged.loss.train or 0) <= allowed * (state.losses[-1].train or 0):
             break
         guide = _guide(task, settings, state.before, guide.pace / 2)
         weights = average(task, round_ - 1, state.before, fraction, guide).weights
@@ -95,7 +97,7 @@ def _verdict(state: State, settings: NetworkSettings) -> tuple[str, ...]:
     return ()
 
 
-def fit(task: Task, inputs: Inputs, settings: NetworkSettings, strategy: Strategy, line: Fitted | None) -> Fitted:
+def fit(task: Task, inputs: Inputs, settings: NetworkSettings, strategy: Strategy, line: LinearModel | None) -> Fitted:
     """Guided, if there is a `line` to start from."""
     settings, strategy = _for_rarity(task, settings, strategy)
     federation, start = task.federation, _initial(task, inputs, settings, line)

@@ -1,16 +1,16 @@
-"""Bounds for gross outliers, and logarithms for skewed numbers, chosen from pooled quantiles of the training patients.
+"""The forms in which a number may enter a model: within bounds, as a logarithm, or with its far values as they are.
 
-Every rule is in terms of deciles, so none depends on a variable's origin or unit, and no outlier can move one.
+Every rule is in terms of the training patients' pooled quantiles, so none depends on a variable's origin or unit, and
+no outlier can move one. Where a number has several forms, the regression is given them all, and keeps those it needs.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from common.columns import columns_of
 from common.predictors import Inputs, Scaling, Shape
-from common.questions.averaging import ClassSums
 from common.values import Array
 from server.bins import Cells, column_cells
 from server.fitting import Task
@@ -20,15 +20,11 @@ _SKEWED = 2
 """How many times farther from the median one outer decile lies than the other."""
 _FENCE = 1.5
 """Ranges between the outer deciles, beyond them: for a normal variable, about five standard deviations out."""
-_TAIL = 0.005
-
-
-class Form(NamedTuple):
-    """One way to prepare a number."""
-
-    shape: Shape | None
-    mean: float
-    deviation: float
+_APART = 6
+"""Interquartile ranges beyond a quartile. A decile that lies farther out belongs to a group of its own."""
+_TIP = 0.005
+_MANY = 20
+"""Patients past a bound, from which on they may be a real group, and the outcomes can tell."""
 
 
 def _tidy(value: float, scale: float) -> float:
@@ -36,130 +32,118 @@ def _tidy(value: float, scale: float) -> float:
     return round(value, 2 - math.floor(math.log10(scale)))
 
 
-def _fences(first: float, ninth: float) -> tuple[float, float]:
-    return first - _FENCE * (ninth - first), ninth + _FENCE * (ninth - first)
-
-
 def _upper_bound(values: Array, patients: Array, fence: float, fewest: int) -> float:
-    """Where many lie past the fence, as with a code for missing, they are brought in to the edge of the others."""
+    """Where several lie past the fence, as with a code for missing, they are brought in to the edge of the others."""
     inside = np.cumsum(patients[values <= fence])
     if patients.sum() - inside[-1] < fewest:
         return fence
     return float(values[np.searchsorted(inside, inside[-1] - fewest + 1)])
 
 
-def _bounds(cells: Cells, low: float, high: float, fewest: int) -> tuple[float, float]:
-    values = cells.values()
-    tighter = (
-        -_upper_bound(-values[::-1], cells.patients[::-1], -low, fewest),
-        _upper_bound(values, cells.patients, high, fewest),
-    )
-    first, _, ninth = cells.deciles()
-    return low if tighter[0] > first else tighter[0], high if tighter[1] < ninth else tighter[1]
+def _bounded(cells: Cells, fences: tuple[float, float], core: tuple[float, float], fewest: int) -> Shape:
+    """Within the fences, and never short of the core."""
+    values, span = cells.values(), core[1] - core[0]
+    low = -_upper_bound(-values[::-1], cells.patients[::-1], -fences[0], fewest)
+    high = _upper_bound(values, cells.patients, fences[1], fewest)
+    return Shape(low=_tidy(min(low, core[0]), span), high=_tidy(max(high, core[1]), span))
 
 
-def shapes_for(cells: Cells, fewest: int) -> list[Shape]:
-    """The bounded value and, if it is strongly skewed, its logarithm. Nothing where the deciles say too little."""
-    first, median, ninth = cells.deciles().tolist()
-    span, (short, long) = ninth - first, sorted([median - first, ninth - median])
-    if not span or cells.patients.sum() < 4 * fewest:
+def _fences(low: float, high: float, ranges: float) -> tuple[float, float]:
+    return low - ranges * (high - low), high + ranges * (high - low)
+
+
+def _logarithm(first: float, median: float, ninth: float) -> Shape | None:
+    """From the pole that makes the deciles symmetric, which for a log-normal variable is 0."""
+    short, long = sorted([median - first, ninth - median])
+    if not short or long <= _SKEWED * short:
+        return None
+    side, ratio, distance = 1 if ninth - median == long else -1, long / short, short * long / (long - short)
+    near, far = distance / ratio**1.8, distance * ratio ** (1 + 2 * _FENCE)  # near is about the first percentile
+    pole = _tidy(median - side * distance, near)
+    low, high = sorted([_tidy(pole + side * near, near), _tidy(pole + side * far, far / 10)])
+    return Shape(low=low, high=high, pole=pole)
+
+
+def _without_a_far_group(cells: Cells) -> Cells | None:
+    """Where so many patients lie far out, as with a common code, that they hold a decile."""
+    (first, _, ninth), values = cells.deciles(), cells.values()
+    low, high = _fences(cells.quantile(0.25), cells.quantile(0.75), _APART)
+    if low == high or (low <= first and ninth <= high):
+        return None
+    inside = ((values >= low) | (first >= low)) & ((values <= high) | (ninth <= high))
+    return Cells(cells.start[inside], cells.width[inside], cells.patients[inside], cells.origin)
+
+
+def _with_the_far_values(cells: Cells, forms: list[Shape], span: float, fewest: int) -> list[Shape]:
+    """A code such as 999 then gets an effect of its own, and a real minority, as on dialysis, keeps its values."""
+    values, many = cells.values(), max(_MANY, 2 * fewest)
+    low, high = min(form.low for form in forms), max(form.high for form in forms)
+    below, above = (cells.patients[past].sum() >= many for past in (values < low - span / 2, values > high + span / 2))
+    if not below and not above:
         return []
-    low, high = _fences(first, ninth)
-    logged = []
-    if short and long > _SKEWED * short:
-        # The pole from which the deciles' logarithms are symmetric. For a log-normal variable it is 0.
-        side, ratio, distance = 1 if ninth - median == long else -1, long / short, short * long / (long - short)
-        pole = median - side * distance
-        near, far = distance / ratio**1.8, distance * ratio ** (1 + 2 * _FENCE)  # near is about the first percentile
-        pole = _tidy(pole, near)
-        ends = sorted([_tidy(pole + side * near, near), _tidy(pole + side * far, max(far / 10, near))])
-        logged = [Shape(low=ends[0], high=ends[1], pole=pole)]
+    tip = many / 2 / cells.patients.sum()
+    wide = Shape(
+        low=_tidy(cells.quantile(tip), span) if below else low,
+        high=_tidy(cells.quantile(1 - tip), span) if above else high,
+    )
+    if (below and above) or any(form.pole is not None for form in forms):
+        return [wide]
+    return [wide, wide.model_copy(update={"pole": _tidy(low - span if above else high + span, span)})]
+
+
+def _says_enough(cells: Cells, fewest: int) -> bool:
+    """Otherwise the quantiles would be a few patients' own values."""
+    return bool(cells.patients.sum() - cells.patients.max() >= 4 * fewest and np.ptp(cells.deciles()))
+
+
+def _usual_forms(cells: Cells, fewest: int) -> list[Shape]:
+    if not _says_enough(cells, fewest):
+        return []
+    first, median, ninth = cells.deciles().tolist()
+    low, high = _fences(first, ninth, _FENCE)
+    if logarithm := _logarithm(first, median, ninth):
         # A long tail is no outlier, so the straight form keeps all of it but the tip.
-        tip = max(_TAIL, fewest / cells.patients.sum())
-        low = min(low, max(ends[0], cells.quantile(tip)))
-        high = max(high, min(ends[1], cells.quantile(1 - tip)))
-    low, high = _bounds(cells, low, high, fewest)
-    return [Shape(low=_tidy(low, span), high=_tidy(high, span)), *logged]
+        tip = max(_TIP, fewest / cells.patients.sum())
+        low = min(low, max(logarithm.low, cells.quantile(tip)))
+        high = max(high, min(logarithm.high, cells.quantile(1 - tip)))
+    return [_bounded(cells, (low, high), (first, ninth), fewest), *filter(None, [logarithm])]
 
 
-def _moments(values: Array, cells: Cells) -> tuple[float, float]:
+def forms_of(cells: Cells, fewest: int) -> list[Shape]:
+    if not (forms := _usual_forms(cells, fewest)):
+        return []
+    rest, far = _without_a_far_group(cells), _with_the_far_values(cells, forms, float(np.ptp(cells.deciles())), fewest)
+    return [*forms, *(_usual_forms(rest, fewest) if rest else ()), *far]
+
+
+def _moments(shape: Shape, cells: Cells) -> tuple[float, float]:
+    values = shape.apply(cells.values())
     mean = np.average(values, weights=cells.patients)
     return float(mean), float(np.average((values - mean) ** 2, weights=cells.patients) ** 0.5)
 
 
-def _form(shape: Shape, cells: Cells, as_it_is: Form) -> Form:
-    """Scaled by the quantiles, since exact sums with and without bounds would differ by the outliers' own values."""
-    values = shape.apply(cells.values())
-    if np.array_equal(values, cells.values()):
-        return as_it_is._replace(shape=shape)
-    mean, deviation = _moments(values, cells)
-    return Form(shape, mean, deviation or 1)
-
-
 def bulk_deviation(cells: Cells, fewest: int) -> float:
-    """The standard deviation, with all that lies past the fences brought in. 0 where the deciles say too little."""
-    first, _, ninth = cells.deciles().tolist()
-    if first == ninth or cells.patients.sum() < 4 * fewest:
+    """The standard deviation, with all far values brought in. 0 where the quantiles say too little."""
+    if not _says_enough(cells, fewest):
         return 0.0
-    low, high = _bounds(cells, *_fences(first, ninth), fewest)
-    return _moments(np.clip(cells.values(), low, high), cells)[1]
-
-
-def _inputs(columns: list[int], forms: list[Form]) -> Inputs:
-    shapes, mean, deviation = zip(*forms, strict=True)
-    return Inputs(columns=tuple(columns), scaling=Scaling(mean=mean, deviation=deviation, shapes=shapes))
-
-
-def log_likelihood(values: Array, patients: Array, classes: Array, sums: Array) -> float:
-    """Of the best logistic regression on one column, with a standard normal prior on its slopes.
-
-    It depends on outcomes only through each class's size and its sum of the column.
-    """
-    from scipy.optimize import minimize
-
-    table = np.column_stack([np.ones(len(values)), values])
-    observed = np.array([classes, sums + classes * (patients @ values - sums.sum()) / classes.sum()])
-    scale = np.sqrt(classes * (1 - classes / classes.sum()))  # Each parameter in about its standard errors
-
-    def cost(scaled: Array) -> tuple[float, Array]:
-        weights = scaled.reshape(2, -1) / scale
-        margins = table @ weights + np.log(classes)
-        totals = np.logaddexp.reduce(margins, axis=1)
-        gradient = (table.T * patients) @ np.exp(margins - totals[:, None]) - observed + weights * [[0], [1]]
-        value = patients @ totals - (observed * weights).sum() + weights[1] @ weights[1] / 2
-        return float(value), (gradient / scale).ravel()
-
-    return -float(minimize(cost, np.zeros(2 * len(classes)), jac=True, method="L-BFGS-B").fun)
-
-
-def _better_forms(task: Task, choices: dict[int, list[Form]], cells: dict[int, Cells]) -> dict[int, Form]:
-    """Of each number's two forms, the one that fits the outcome better by itself."""
-    tried = [(column, form) for column, forms in choices.items() for form in forms]
-    question = ClassSums(inputs=_inputs([column for column, _ in tried], [form for _, form in tried]))
-    fits = []
-    for (column, form), sums in zip(tried, task.federation.total(question).sums.T, strict=True):
-        assert form.shape
-        found = cells[column]
-        values = np.append((form.shape.apply(found.values()) - form.mean) / form.deviation, 0)
-        patients = np.append(found.patients, task.prepared.patients - found.patients.sum())  # The missing are at 0.
-        fits.append(log_likelihood(values, patients, task.prepared.classes, sums))
-    best = np.reshape(fits, (-1, 2)).argmax(axis=1)
-    return {column: forms[index] for (column, forms), index in zip(choices.items(), best, strict=True)}
+    bulk = rest if (rest := _without_a_far_group(cells)) and _says_enough(rest, fewest) else cells
+    first, _, ninth = bulk.deciles().tolist()
+    return _moments(_bounded(bulk, _fences(first, ninth, _FENCE), (first, ninth), fewest), cells)[1]
 
 
 def shaped(task: Task, inputs: Inputs) -> Inputs:
+    """A number's column stands once for each of its forms."""
     federation, varies = task.federation, task.prepared.spread.deviation > 0
     every, fewest = columns_of(federation.plan.study.features), federation.plan.settings.min_cell
-    pairs = zip(inputs.columns, inputs.scaling.mean, inputs.scaling.deviation, strict=True)
-    forms = {column: Form(None, mean, deviation) for column, mean, deviation in pairs}
     numbers = [column for column in inputs.columns if every[column].numeric and varies[column]]
-    cells, choices = column_cells(federation, ("train",), numbers, varies, _BINS), {}
-    for column, found in cells.items():
-        options = [_form(shape, found, forms[column]) for shape in shapes_for(found, fewest)]
-        if len(options) > 1:
-            choices[column] = options
-        elif options:
-            forms[column] = options[0]
-    if choices:
-        forms |= _better_forms(task, choices, cells)
-    return _inputs(list(forms), list(forms.values()))
+    cells = column_cells(federation, ("train",), numbers, varies, _BINS)
+    terms: list[tuple[int, Shape | None, float, float]] = []
+    for column, *exact in zip(inputs.columns, inputs.scaling.mean, inputs.scaling.deviation, strict=True):
+        forms: Sequence[Shape | None] = forms_of(cells[column], fewest) if column in cells else []
+        for shape in forms or [None]:
+            # Scaled by the quantiles: exact sums with and without bounds would differ by the outliers' own values.
+            changes = shape and not np.array_equal(shape.apply(cells[column].values()), cells[column].values())
+            mean, deviation = _moments(shape, cells[column]) if shape and changes else exact
+            terms.append((column, shape, mean, deviation or 1))
+    columns, shapes, means, deviations = zip(*terms, strict=True)
+    return Inputs(columns=columns, scaling=Scaling(mean=means, deviation=deviations, shapes=shapes))

@@ -17,38 +17,46 @@ GROSSLY = 1.5
 _BEYOND_CHANCE = 3  # standard errors
 
 
-def _calibration_faults(measured: Measured, classes: Sequence[str]) -> Iterator[str]:
+def _calibration_faults(measured: Measured, classes: Sequence[str], factor: float) -> Iterator[str]:
     for name, bands in zip(classes[-len(measured.series) :], measured.series, strict=True):
         expected, patients = float(bands.scores.sum()), bands.events + bands.others
         # Whichever side of the outcome is rarer shows the error.
         sides = ((bands.events, expected), (bands.others, patients - expected))
         if any(
-            max(side) > GROSSLY * min(side) and 2 * abs(sqrt(side[0] + 3 / 8) - sqrt(side[1] + 3 / 8)) > _BEYOND_CHANCE
+            max(side) > factor * min(side) and 2 * abs(sqrt(side[0] + 3 / 8) - sqrt(side[1] + 3 / 8)) > _BEYOND_CHANCE
             for side in sides
         ):
             yield f"the risk of “{name}” is far too {'high' if expected > bands.events else 'low'} on average"
     if (slope := measured.slope) and abs(slope.value - 1) > _BEYOND_CHANCE * sqrt(slope.variance):
-        if slope.value < 1 / GROSSLY:
+        if slope.value < 1 / factor:
             yield "the risks are far too extreme, with the high ones too high and the low ones too low"
-        elif slope.value > GROSSLY:
+        elif slope.value > factor:
             yield "the risks are far too close together, with the high ones too low and the low ones too high"
 
 
-def miscalibration(held_out: Mapping[Part, Measured], classes: Sequence[str]) -> Iterator[str]:
+def miscalibration(held_out: Mapping[Part, Measured], classes: Sequence[str], factor: float = GROSSLY) -> Iterator[str]:
     """Gross, and beyond chance. The text gives no figure, since those of a part with few events are hidden."""
     for part, measured in held_out.items():
-        if faults := list(_calibration_faults(measured, classes)):
+        if faults := list(_calibration_faults(measured, classes, factor)):
             yield f"Do not act on this model's risks. Among {part} patients, {', and '.join(faults)}."
 
 
-def driven_by_extremes(study: Study, survey: Survey, weighted: Mapping[str, float], min_cell: int) -> Iterator[str]:
-    """Numbers whose extreme values give a regression most of its information about their coefficient."""
-    every = columns_of(study.features)
-    numbers = {every[place].name: cells for place, cells in survey.cells.items() if every[place].name in weighted}
-    bulk = {name: bulk_deviation(cells, min_cell) for name, cells in numbers.items()}
-    if names := [name for name, sd in bulk.items() if 0 < sd < weighted[name] / sqrt(2)]:
+def driven_by_extremes(
+    study: Study, survey: Survey, weighted: Mapping[str, float], min_cell: int, *, fits_badly: bool
+) -> Iterator[str]:
+    """Numbers whose extreme values give a regression most of its information about their coefficient.
+
+    A fit gives no weight to patients of whom it is sure. If it is wrong to be, their extreme values count too.
+    """
+    every, names = columns_of(study.features), []
+    for place, cells in survey.cells.items():
+        name = every[place].name
+        bulk = bulk_deviation(cells, min_cell) if name in weighted else 0
+        if bulk and (weighted[name] > sqrt(2) * bulk or (fits_badly and survey.spread.deviation[place] > 1.1 * bulk)):
+            names.append(name)
+    if names:
         yield (
-            f"A few extreme values drive the fit of: {', '.join(names)}. If they are mistakes, give the variable a "
+            f"Extreme values drive the fit of: {', '.join(names)}. If they are mistakes, give the variable a "
             "`range` in the study. If it is skewed, model=logistic bounds it and tries its logarithm."
         )
 

@@ -36,11 +36,11 @@ def _design(results: Results) -> Iterator[str]:
 
 def _preprocessing(results: Results, candidate: Candidate) -> Iterator[str]:
     if candidate.preprocess:
-        logged = [name for name, shape in results.shapes.items() if shape.pole is not None]
+        logged = [name for name, forms in results.shapes.items() if any(one.pole is not None for one in forms)]
         yield (
-            "Numbers were held within bounds set from the training patients' pooled deciles, and a strongly skewed "
-            "one was replaced by a shifted logarithm where that fitted the outcome better "
-            f"({', '.join(logged) or 'none was'})."
+            "Numbers were held within bounds set from the training patients' pooled deciles. One that was strongly "
+            "skewed, or had many far values, was also offered as a shifted logarithm or within wider bounds, and "
+            f"forms that the regression did not need were removed (logarithms kept: {', '.join(logged) or 'none'})."
         )
     yield f"{_IMPUTED} Variables were standardised with those patients' pooled mean and standard deviation."
 

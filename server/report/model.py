@@ -52,10 +52,11 @@ def _enters_as(shape: Shape) -> str:
 def _preprocessing(results: Results) -> Table | None:
     rows: list[Row] = [
         [with_unit(results, name), _enters_as(one), number(one.low, form=",.15g"), number(one.high, form=",.15g")]
-        for name, one in results.shapes.items()
+        for name, forms in results.shapes.items()
+        for one in forms
     ]
     header = ["Variable", "Enters the model as", "Lower bound", "Upper bound"]
-    note = "A value beyond a bound counts as that bound, in training and in every prediction."
+    note = "A value beyond a bound counts as that bound, also in prediction. A variable may enter in several forms."
     return Table("preprocessing", "How each number is prepared", header, rows, note, 2) if rows else None
 
 

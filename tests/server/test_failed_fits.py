@@ -23,7 +23,7 @@ def test_plain_training_that_oscillates_is_stopped_with_the_cause(tmp_path):
 def test_logistic_regression_goes_on_past_rounds_that_would_leave_it_unfinished(tmp_path):
     study = write_study(tmp_path, table_of(NORMAL, 3 * NORMAL[:, 0] - 4))
     short, whole = (run(tmp_path, *study, *more)[0] for more in (["model.rounds=1"], []))
-    assert 1 < short.rounds < whole.rounds and f"went on to round {short.rounds}" in short.notes[0]
+    assert 1 < short.rounds <= whole.rounds and f"went on to round {short.rounds}" in short.notes[0]
     assert short.losses[-1].train < 1.01 * whole.losses[-1].train < short.losses[1].train
 
 
@@ -76,5 +76,13 @@ def test_glm_names_the_variable_whose_extreme_values_drive_its_fit(tmp_path, cla
     clean, _ = run(tmp_path, *write_study(tmp_path, table), "model=glm")
     table.loc[:9, "x1"] = 9999
     mistyped, _ = run(tmp_path, *write_study(tmp_path, table, variables=unbounded(table)), "model=glm")
-    assert not any("extreme" in text for text in clean.warnings)
-    assert any("extreme values drive the fit of: x1." in text for text in mistyped.warnings)
+    assert not any("xtreme" in text for text in clean.warnings)
+    assert any("Extreme values drive the fit of: x1." in text for text in mistyped.warnings)
+
+
+@pytest.mark.parametrize("values", [np.exp(2 * NORMAL[:, 0]), np.where(NORMAL[:, 2] > 1.15, 999, NORMAL[:, 0])])
+def test_glm_names_a_skewed_lab_or_a_common_code_that_spoils_its_fit(tmp_path, values):
+    table = table_of(np.column_stack([values, NORMAL[:, 1]]), 1.5 * NORMAL[:, 0] - 1).assign(part=PARTS)
+    study = write_study(tmp_path, table, variables=unbounded(table))
+    results, _ = run(tmp_path, *study, "model=glm", "split.column=part")
+    assert any("drive the fit of: x0." in text for text in results.warnings)

@@ -14,7 +14,7 @@ RECODED = {
     "dates as digits": 20200400 + DAY,
     "epoch milliseconds": 1.6e12 + 86_400_000.0 * DAY,
     "epoch nanoseconds": 1.6e18 + 86_400e9 * DAY,
-    "a serial number": -(10.0**12) + DAY,
+    "a serial number": -(10.0**14) + DAY,
     "huge": 1e35 * DAY,
     "tiny": 1e-28 * DAY,
 }
@@ -40,11 +40,12 @@ def test_risks_and_table_one_are_the_same_in_any_origin_and_unit(tmp_path, model
         assert (*back, described.sd / unit) == pytest.approx((first.mean, *first.quartiles, first.sd), abs=0.3), name
 
 
-def test_a_placeholder_among_the_dates_does_not_merge_the_others(tmp_path):
+@pytest.mark.parametrize(("code", "origin"), [(99991231, 20200400), (0, 1.6e12)])
+def test_a_placeholder_among_the_dates_does_not_merge_the_others(tmp_path, code, origin):
     placeholder = np.arange(len(DAY)) < 60
     expected, found = (
-        fitted(tmp_path, np.where(placeholder, 99991231, days), "model=xgboost", "model.trees=30")[2]
-        for days in (DAY, 20200400 + DAY)
+        fitted(tmp_path, np.where(placeholder, code, days), "model=xgboost", "model.trees=30")[2]
+        for days in (DAY, origin + DAY)
     )
     np.testing.assert_allclose(found, expected, atol=1e-6)
 

@@ -111,7 +111,6 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
         preparation.Drift(parts=("train",), present=zeros, mean=zeros, deviation=zeros),
         preparation.CountBelow(series=preparation.ColumnValues(parts=("train",), columns=(0,)), cuts=cuts),
         training.NewtonStep(model=model),
-        averaging.ClassSums(inputs=model.only([0])),
         averaging.CrossProducts(inputs=model.only([0]), whitening=[[1]]),
         training.Histograms(round=0, level=0, trees=none, columns=[0], wanted=[[0, 0]]),
         evaluation.Tally(series=scores, cuts=cuts),

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from client.averaging.inputs import cross_products
+from client.averaging.products import cross_products
 from common.masking import add_up
 from common.predictors import Inputs, SavedModel, Scaling
 from common.questions.averaging import CrossProducts

@@ -71,7 +71,7 @@ def test_varied_cohorts_reach_the_pooled_fit(seed):
         ["model.steps=1"],
         ["model.learning_rate=1e9"],
         ["model.learning_rate=1e-4"],
-        ["model.weight_decay=0"],
+        ["model.weight_decay=0.001"],
     ],
     ids=" ".join,
 )
@@ -91,6 +91,15 @@ def test_the_ridge_is_strong_where_there_is_mostly_noise_and_beats_a_fixed_one(t
     assert log_loss(table["y"][test], risks(out, study[1])[test]) < 0.9 * log_loss(table["y"][test], fixed)
 
 
+@pytest.mark.parametrize("sites", [3, 30])
+def test_the_ridge_spares_a_signal_between_close_variables_however_few_patients_each_hospital_has(tmp_path, sites):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(4400, 1)) + 0.3 * random.normal(size=(4400, 20))
+    table = table_of(values, 4 * (values[:, 0] - values[:, 1])).assign(part=["train"] * 400 + ["test"] * 4000)
+    results, _ = run(tmp_path, *write_study(tmp_path, table), "split.column=part", f"sites={sites}")
+    assert results.metrics["test"].auc > 0.79
+
+
 def test_separation_ends_in_a_finite_model(tmp_path):
     table = synthetic_table(800, missing=0).assign(y=lambda table: (table["x0"] > 0.5).astype(int))
     results, out = run(tmp_path, *write_study(tmp_path, table))
@@ -107,7 +116,7 @@ def test_a_network_learns_what_no_line_can_under_label_skew(tmp_path, settings):
 
 
 def test_a_network_recovers_from_a_rate_that_is_far_too_high(tmp_path):
-    arguments = ["model=mlp", "model.learning_rate=30", "model.rounds=30", "compare=[logistic]"]
+    arguments = ["model=mlp", "model.learning_rate=300", "model.rounds=30", "compare=[logistic]"]
     results, _ = run(tmp_path, *write_study(tmp_path, synthetic_table()), *arguments)
     assert results.metrics["train"].brier <= results.comparisons["logistic"].metrics["train"].brier
 
