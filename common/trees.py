@@ -86,14 +86,18 @@ class Forest(Value):
     gains: Floats32
 
     def to_xgboost(self) -> str:
-        """Features are positional, since XGBoost refuses some characters in names."""
+        """Features are positional, since XGBoost refuses some characters in names.
+
+        The starting margins are in the first round's leaves, and `base_score` adds nothing: XGBoost before 3.1 reads
+        only one number there, and silently takes 0.5 for a list.
+        """
         margins, count, columns = len(self.base), len(self.covers), str(len(self.bins.cuts))
         classes = str(margins if margins > 1 else 0)
         if margins > 1:
-            base = self.base
+            neutral = "0"
             objective = {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": classes}}
         else:
-            base = (1 / (1 + np.exp(-self.base.astype(np.float64)))).astype(np.float32)
+            neutral = "0.5"  # A probability, whose margin is 0.
             objective = {"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}
         model = {
             "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(count)},
@@ -107,7 +111,7 @@ class Forest(Value):
             "feature_types": [],
             "gradient_booster": {"model": model, "name": "gbtree"},
             "learner_model_param": {
-                "base_score": f"[{','.join(f'{score:.9E}' for score in base)}]",
+                "base_score": neutral,
                 "boost_from_average": "0",
                 "num_class": classes,
                 "num_feature": columns,
@@ -118,7 +122,8 @@ class Forest(Value):
         return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":"))
 
     def _tree(self, index: int, columns: str) -> dict[str, Any]:
-        splits, values = self.trees.splits[index].tolist(), self.trees.values[index].tolist()
+        start = self.base[index] if index < len(self.base) else 0
+        splits, values = self.trees.splits[index].tolist(), (self.trees.values[index] + start).tolist()
         nodes, parents, left, conditions = [0], [2**31 - 1], [], []
         for place, node in enumerate(nodes):  # The list grows as children are reached.
             column, last_bin, _ = splits[node]
