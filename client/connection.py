@@ -11,6 +11,7 @@ import grpc
 from flwr.app import Context, RecordDict
 from flwr.clientapp import ClientApp
 
+from client.heartbeat import beating
 from client.stream import converse
 from common import wire
 from common.certificates import COORDINATOR, Identity, check_issued
@@ -101,7 +102,10 @@ class Connection:
         self._joined = False
         wire.keep_freed_memory()
         credentials = grpc.ssl_channel_credentials(*self._identity.tls())
-        with grpc.secure_channel(f"dns:///{self._address}", credentials, self._options) as channel:
+        with (
+            grpc.secure_channel(f"dns:///{self._address}", credentials, self._options) as channel,
+            beating(channel, self._keepalive_s),
+        ):
             return converse(channel, f"/{wire.SERVICE}/{wire.METHOD}", self._headers, self._respond)
 
     def _respond(self, data: bytes) -> bytes:

@@ -13,7 +13,7 @@ from cryptography import x509
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from common import wire
+from common import heartbeat, wire
 from common.certificates import Identity, from_text, name_of
 from common.command import log
 from common.errors import ConsiliumError
@@ -56,6 +56,10 @@ class _Link:
     closed: asyncio.Event
 
 
+def _certificate_of(stream: Any) -> x509.Certificate:
+    return from_text(stream.auth_context()["x509_pem_cert"][0].decode())
+
+
 class GrpcGrid(LockstepGrid):
     """Each connection is a new node, as in Flower. The event loop runs only while the caller waits on the grid."""
 
@@ -67,6 +71,7 @@ class GrpcGrid(LockstepGrid):
         self._refused: set[tuple[str, str]] = set()
         self._links: dict[int, _Link] = {}
         self._node_ids = itertools.count(2)
+        self._stopping = asyncio.Event()
         wire.keep_freed_memory()
         self._loop = asyncio.new_event_loop()
         try:
@@ -76,7 +81,8 @@ class GrpcGrid(LockstepGrid):
             raise
 
     async def _start(self, identity: Identity, listen: str, keepalive_s: float) -> int:
-        handlers = {wire.METHOD: grpc.stream_stream_rpc_method_handler(self._join)}
+        methods = {wire.METHOD: self._join, heartbeat.METHOD: self._beat}
+        handlers = {name: grpc.stream_stream_rpc_method_handler(method) for name, method in methods.items()}
         self._server = grpc.aio.server(
             handlers=[grpc.method_handlers_generic_handler(wire.SERVICE, handlers)],
             options=[*wire.channel_options(keepalive_s), ("grpc.so_reuseport", 0)],
@@ -101,6 +107,7 @@ class GrpcGrid(LockstepGrid):
         self._loop.close()
 
     async def _stop(self) -> None:
+        self._stopping.set()
         for node in list(self._links):
             self._drop(node)
         await self._server.stop(0.2)
@@ -110,7 +117,7 @@ class GrpcGrid(LockstepGrid):
         await asyncio.gather(*others, return_exceptions=True)
 
     async def _join(self, _: object, stream: Any) -> None:
-        certificate = from_text(stream.auth_context()["x509_pem_cert"][0].decode())
+        certificate = _certificate_of(stream)
         name, headers = name_of(certificate), dict(stream.invocation_metadata())
         process = headers.get(wire.PROCESS_HEADER, "")
         if objection := self._objection(certificate, headers.get(wire.PROTOCOL_HEADER), process):
@@ -129,6 +136,30 @@ class GrpcGrid(LockstepGrid):
                         await link.closed.wait()  # gRPC cancels this when the hospital goes away.
         finally:
             self._drop(node)
+
+    async def _beat(self, _: object, stream: Any) -> None:
+        """The coordinator's side of the heartbeats. Those that it hears have done their work by arriving."""
+
+        async def beat(pause_s: float) -> None:
+            await stream.write(heartbeat.greeting(self._keepalive_s))
+            while True:
+                await asyncio.sleep(pause_s)
+                await stream.write(b"")
+
+        async def listen() -> None:
+            while await stream.read() is not grpc.aio.EOF:
+                pass
+
+        if not self._is_enrolled(_certificate_of(stream)) or (greeting := await stream.read()) is grpc.aio.EOF:
+            return
+        work = (beat(heartbeat.pause_s(self._keepalive_s, greeting)), listen(), self._stopping.wait())
+        tasks = [asyncio.create_task(one) for one in work]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     def _objection(self, certificate: x509.Certificate, protocol: object, process: str) -> tuple[Any, str] | None:
         """Worded for both sides' logs. TLS has already checked the authority and the dates."""

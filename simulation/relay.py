@@ -1,5 +1,6 @@
-"""A loopback relay that delays and counts what passes, to foresee a run across real networks."""
+"""A loopback relay that delays, slows and counts what passes, to foresee a run across real networks."""
 
+import math
 import queue
 import socket
 import threading
@@ -9,6 +10,8 @@ from contextlib import suppress
 from typing import Self
 
 _LOOPBACK = "127.0.0.1"
+_PIECE_S = 0.02
+"""A slow link delivers in pieces that take this long."""
 
 InFlight = queue.SimpleQueue[tuple[float, bytes]]
 """Data, with the time at which it arrives."""
@@ -19,7 +22,9 @@ def _start(work: Callable[..., None], *arguments: object) -> None:
 
 
 class Relay:
-    def __init__(self, target_port: int, rtt_ms: float = 0) -> None:
+    def __init__(self, target_port: int, rtt_ms: float = 0, mbit_s: float = math.inf) -> None:
+        """`mbit_s` holds for each link in each direction. What cannot pass yet queues without limit."""
+        self._bytes_per_s = mbit_s * 1e6 / 8
         self._target, self._delay = (_LOOPBACK, target_port), rtt_ms / 2000
         self._listener = socket.create_server((_LOOPBACK, 0))
         self.port: int = self._listener.getsockname()[1]
@@ -52,12 +57,14 @@ class Relay:
                     _start(self._write, sink, in_flight)
 
     def _read(self, source: socket.socket, in_flight: InFlight) -> None:
-        count, buffer = [0], memoryview(bytearray(1 << 20))
+        piece = math.ceil(min(self._bytes_per_s * _PIECE_S, 1 << 20))
+        count, buffer, sent = [0], memoryview(bytearray(piece)), 0.0
         self._counts.append(count)
         with suppress(OSError):
             while size := source.recv_into(buffer):
                 count[0] += size
-                in_flight.put((time.monotonic() + self._delay, buffer[:size].tobytes()))
+                sent = max(sent, time.monotonic()) + size / self._bytes_per_s
+                in_flight.put((sent + self._delay, buffer[:size].tobytes()))
         in_flight.put((time.monotonic() + self._delay, b""))
 
     def _write(self, sink: socket.socket, in_flight: InFlight) -> None:
