@@ -27,7 +27,8 @@ def _judge(federation: Federation, model: Model) -> FoldResult:
     measured = measure(federation, find_grids(federation, [which]), {})[which]
     found = performance(measured, plan.study.classes, plan.settings.min_cell, brief=True)
     values = {name: getattr(found, name) for name in FOLD_MEASURES}
-    return FoldResult(**{name: None if value is None else round(value, 4) for name, value in values.items()})
+    shown = {name: None if value is None else round(value, 4) for name, value in values.items()}
+    return FoldResult(**shown, empty=found.n == 0)
 
 
 def _across(results: list[FoldResult], statistic: Callable[[list[float]], float]) -> FoldResult:

@@ -1,9 +1,11 @@
 """Normal approximations that several statistics share. Every interval is a 95% one."""
 
 import math
+import sys
 from statistics import NormalDist
 
 Z95 = NormalDist().inv_cdf(0.975)
+_LARGEST_LOG = -math.log(sys.float_info.min)
 
 Interval = tuple[float, float]
 
@@ -15,6 +17,11 @@ def two_sided_p(z: float) -> float:
 def around(estimate: float, variance: float) -> Interval:
     half = Z95 * math.sqrt(max(variance, 0))
     return estimate - half, estimate + half
+
+
+def ratio_from_log(log: float) -> float | None:
+    """None where a float cannot hold it."""
+    return math.exp(log) if abs(log) < _LARGEST_LOG else None
 
 
 def wilson(count: int, total: int) -> Interval:

@@ -11,7 +11,7 @@ from common.settings import GlmSettings
 from common.study import Study
 from common.values import Array
 from server.fitting import Fitted, Task
-from server.intervals import Z95, two_sided_p
+from server.intervals import Z95, ratio_from_log, two_sided_p
 from server.preparation import NoFit
 from server.results import Coefficient
 
@@ -43,7 +43,7 @@ def _coefficients(names: list[str], scaling: Scaling, beta: Array, covariance: A
     one[0, 1:] = -scaling.mean / scaling.deviation
     back = np.kron(np.eye(len(beta)), one)
     estimates, errors = back @ beta.ravel(), np.sqrt(((back @ covariance) * back).sum(axis=1))
-    ratios = np.exp(np.minimum(estimates[:, None] + np.outer(errors, [0, -Z95, Z95]), 700))
+    ratios = [map(ratio_from_log, logs) for logs in estimates[:, None] + np.outer(errors, [0, -Z95, Z95])]
     return {
         name: Coefficient(
             estimate=estimate, se=se, odds_ratio=ratio, interval=(low, high), p=two_sided_p(estimate / se)

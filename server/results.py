@@ -16,6 +16,7 @@ from server.intervals import Interval
 
 RESULTS_FILE = "results.json"
 HEADLINE = ("auc", "auprc", "accuracy", "precision", "recall", "f1")
+_AT_THRESHOLD = ("accuracy", "precision", "recall", "f1", "specificity", "npv")
 
 
 class Curve(Value):
@@ -75,7 +76,10 @@ class ClassPerformance(Rates):
 
 
 class Performance(Rates):
-    """With two classes, of the event. With more, AUC, AUPRC and the three rates are macro means."""
+    """With two classes, of the event. With more, AUC, AUPRC and the three rates are macro means.
+
+    A mean of a rate, macro or weighted, is over the classes for which that rate can be estimated.
+    """
 
     n: int | None
     classes: tuple[int, ...] | None = None
@@ -99,6 +103,21 @@ class Performance(Rates):
     by_class: dict[str, ClassPerformance] = Field(default_factory=dict)
     """With two classes, only the event."""
     weighted: Rates | None = None
+
+    def lacks_patients_for(self, measure: str) -> bool:
+        """Whether the published class counts alone show that it cannot be estimated."""
+        if self.classes is None or all(self.classes):
+            return False
+        if measure in ("recall", "f1", "specificity"):
+            return len(self.classes) == 2 and not self.classes[measure != "specificity"]
+        return measure not in (*_AT_THRESHOLD, "brier")
+
+    def hides(self, measure: str) -> bool:
+        """Whether this measure, if it is None here or for a class, is withheld rather than not estimable."""
+        if not self.hidden or self.lacks_patients_for(measure):
+            return False
+        # Where the classes were judged, only what follows from the threshold is withheld, and perhaps not the rates.
+        return not self.by_class or (measure in _AT_THRESHOLD and self.weighted is None)
 
 
 class Difference(Value):
@@ -151,12 +170,15 @@ class Comparison(Value):
 
 
 class Coefficient(Value):
-    """On the log-odds scale, for one of the variable's own units. The interval is the odds ratio's."""
+    """On the log-odds scale, for one of the variable's own units. The interval is the odds ratio's.
+
+    A ratio that is too large or too small for a float is None.
+    """
 
     estimate: float
     se: float
-    odds_ratio: float
-    interval: Interval
+    odds_ratio: float | None
+    interval: tuple[float | None, float | None]
     p: float
 
 
@@ -188,6 +210,13 @@ class FoldResult(Value):
     calibration_slope: float | None = None
     problem: str | None = None
     """Why no model could be fitted without these patients."""
+    empty: bool = False
+    """Whether the fold has no patients to judge."""
+
+    @property
+    def hidden(self) -> bool:
+        """Of one fold. It publishes no counts, but has a Brier score whenever it is judged and shown."""
+        return self.brier is None and not self.problem and not self.empty
 
 
 class CrossValidation(Value):

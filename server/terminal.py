@@ -45,14 +45,14 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def _cells(metrics: Performance) -> list[str]:
-    blank = "hidden" if metrics.hidden else "-"
-
     def cell(name: str) -> str:
         if name in metrics.at_least:
             return f">={int(metrics.at_least[name] * 100) / 100:.2f}"
-        return blank if (value := getattr(metrics, name)) is None else f"{value:.3f}"
+        if (value := getattr(metrics, name)) is None:
+            return "hidden" if metrics.hides(name) else "-"
+        return f"{value:.3f}"
 
-    return [blank if metrics.n is None else f"{metrics.n:,}", *map(cell, HEADLINE)]
+    return ["hidden" if metrics.n is None else f"{metrics.n:,}", *map(cell, HEADLINE)]
 
 
 def print_results(results: Results, out: Path) -> None:

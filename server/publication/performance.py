@@ -17,6 +17,9 @@ from server.results import ClassPerformance, Curve, Performance, Rates
 _CURVE_POINTS = 200
 _FEW_VALUES = 30
 
+ClassRates = dict[str, list[float | None]]
+"""By the rate's name, and then by class. None has nothing to divide by."""
+
 
 def _curve(bands: Bands, min_cell: int, divide_at: int) -> Curve:
     """Every curve is drawn from these bands, which break at a published threshold, so no two can be subtracted."""
@@ -69,17 +72,25 @@ def _discrimination(bands: Bands, is_probability: bool) -> dict[str, Any]:
     return found
 
 
-def _rates(confusion: Array) -> dict[str, Array]:
-    """For each class. As in scikit-learn, a rate with nothing to divide by is 0."""
+def _rates(confusion: Array) -> ClassRates:
     right, true, predicted = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
     return {
-        "precision": right / np.maximum(predicted, 1),
-        "recall": right / np.maximum(true, 1),
-        "f1": 2 * right / np.maximum(true + predicted, 1),
+        name: [count / among if among else None for count, among in zip(right, totals, strict=True)]
+        for name, totals in (("precision", predicted), ("recall", true), ("f1", (true + predicted) / 2))
     }
 
 
-def _at_threshold(confusion: Array, min_cell: int, found: dict[str, Any]) -> dict[str, Array]:
+def _means(rates: ClassRates, weights: Array) -> dict[str, float | None]:
+    """Each over the classes that have that rate."""
+    means: dict[str, float | None] = {}
+    for name, values in rates.items():
+        known = [(value, weight) for value, weight in zip(values, weights, strict=True) if value is not None]
+        total = sum(weight for _, weight in known)
+        means[name] = sum(value * weight for value, weight in known) / total if total else None
+    return means
+
+
+def _at_threshold(confusion: Array, min_cell: int, found: dict[str, Any]) -> ClassRates:
     """Adds what the confusion matrix gives to `found`, and returns each class's rates if they may be shown."""
     right, total = int(np.trace(confusion)), int(confusion.sum())
     shares = {"accuracy": (right, total)}
@@ -91,7 +102,7 @@ def _at_threshold(confusion: Array, min_cell: int, found: dict[str, Any]) -> dic
             bounds = {"recall": lower_bound(tp, fn, min_cell), "specificity": lower_bound(tn, fp, min_cell)}
             found["at_least"] = {name: bound for name, bound in bounds.items() if bound is not None}
             return {}
-        rates = rates if tp + fn else {}
+        rates = rates if tp + fn else {"precision": rates["precision"]}
         found |= {name: values[1] for name, values in rates.items()}
         shares |= {
             "recall": (tp, tp + fn),
@@ -104,8 +115,8 @@ def _at_threshold(confusion: Array, min_cell: int, found: dict[str, Any]) -> dic
         if is_small(np.array([right, total - right]), min_cell).any():
             return {}
     else:
-        found |= {name: values.mean() for name, values in rates.items()}
-        found["weighted"] = Rates(**{name: values @ confusion.sum(axis=1) / total for name, values in rates.items()})
+        found |= _means(rates, np.ones(len(confusion)))
+        found["weighted"] = Rates(**_means(rates, confusion.sum(axis=1)))
     if not found["hidden"]:
         found["confusion"] = confusion.tolist()
     for name, (count, among) in shares.items():

@@ -22,18 +22,17 @@ NAMES = {
     "calibration_slope": "Calibration slope",
 }
 _CLINICAL_NAMES = {"precision": "Precision (positive predictive value)", "recall": "Recall (sensitivity)"}
+_MEANS = "A mean of precision, recall or F1 leaves out any class for which it is not estimable."
 _OF_ANY_CLASSES = ("auc", "auprc", "accuracy", "precision", "recall", "f1", "brier")
-_AT_THRESHOLD = ("accuracy", "precision", "recall", "f1", "specificity", "npv")
 
 
 def measure(performance: Performance, name: str, *, interval: bool = True) -> Cell:
     if name in performance.at_least:
         return at_least(performance.at_least[name])
-    if name == "recall" and performance.classes and not any(performance.classes[1:]):
-        return absent(hidden=False)  # results.json follows scikit-learn, which calls this 0.
-    # With its classes published, a slice hides only what follows from the threshold.
-    hidden = performance.hidden and (performance.classes is None or name in _AT_THRESHOLD)
-    return number(getattr(performance, name), performance.intervals.get(name) if interval else None, hidden=hidden)
+    if performance.lacks_patients_for(name):
+        return absent(hidden=False)
+    bounds = performance.intervals.get(name) if interval else None
+    return number(getattr(performance, name), bounds, hidden=performance.hides(name))
 
 
 def parts_shown(results: Results) -> list[Part]:
@@ -58,7 +57,8 @@ def performance_table(results: Results) -> Table:
     note = (
         f"A patient is called high risk at a predicted probability of {results.threshold:.3g} or more."
         if results.threshold is not None
-        else "Each patient is given the most probable class. AUC, AUPRC, precision, recall and F1 are macro means."
+        else "Each patient is given the most probable class. AUC, AUPRC, precision, recall and F1 are macro means. "
+        + _MEANS
     )
     header = ["Measure", *(PART_NAMES[part] for part in parts)]
     return Table("performance", "Performance, with 95% intervals", header, rows, note)
@@ -78,21 +78,21 @@ def class_table(name: str, caption: str, performance: Performance, classes: Sequ
     """Each class against the rest (Nan et al., Table 2). With two classes, the event only."""
 
     def rates(of: Rates | None) -> list[Cell]:
-        return [number(getattr(of, rate, None), hidden=performance.hidden) for rate in Rates.model_fields]
+        return [number(getattr(of, rate, None), hidden=performance.hides(rate)) for rate in Rates.model_fields]
 
     rows: list[Row] = []
     counts = dict(zip(classes, class_counts(performance, classes), strict=True))
     for label in classes[1:] if len(classes) == 2 else classes:
         one = performance.by_class.get(label)
-        areas = (
-            [number(one.auc, one.auc_interval), number(one.auprc)] if one else [absent(hidden=performance.hidden)] * 2
-        )
+        unjudged = absent(hidden=performance.hidden and counts[label].value not in (0, performance.n))
+        areas = [number(one.auc, one.auc_interval), number(one.auprc)] if one else [unjudged] * 2
         rows.append([label, counts[label], *rates(one), *areas])
     if len(classes) > 2:
         everyone, areas = count(performance.n), [measure(performance, "auc"), measure(performance, "auprc")]
         rows.append(["Macro mean", everyone, *rates(performance), *areas])
         rows.append(["Weighted mean", everyone, *rates(performance.weighted), "", ""])
-    return Table(name, caption, ["Class", "Patients", "Precision", "Recall", "F1", "AUC", "AUPRC"], rows)
+    header = ["Class", "Patients", "Precision", "Recall", "F1", "AUC", "AUPRC"]
+    return Table(name, caption, header, rows, _MEANS if len(classes) > 2 else "")
 
 
 def predictors_table(

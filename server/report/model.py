@@ -5,39 +5,14 @@ from server.report import curves
 from server.report.canvas import Plot
 from server.report.lines import line_plot
 from server.report.measures import PART_NAMES
-from server.report.page import Block, Section
+from server.report.odds_ratios import odds_ratios
+from server.report.page import Section
 from server.report.patients import with_unit
-from server.report.rows import Bars, Estimate, Forest, bar_plot, forest_plot
-from server.report.tables import Row, Table, count, number, p_value
+from server.report.rows import Bars, bar_plot
+from server.report.tables import Row, Table, count, number
 from server.results import Explanation, Results
 
-_TERMS_DRAWN, _FEATURES_DRAWN = 40, 20
-
-
-def _odds_ratios(results: Results) -> list[Block | None]:
-    if not results.coefficients:
-        return []
-    terms = {with_unit(results, term): one for term, one in results.coefficients.items()}
-    rows: list[Row] = [
-        [
-            term,
-            number(one.odds_ratio, one.interval, form="#.4g"),
-            p_value(one.p),
-            number(one.estimate, form="#.4g"),
-            number(one.se, form="#.4g"),
-        ]
-        for term, one in terms.items()
-    ]
-    slopes = list(terms)[1:]  # The intercept comes first.
-    drawn = set(sorted(slopes, key=lambda term: terms[term].p)[:_TERMS_DRAWN])
-    estimates = {term: Estimate(one.odds_ratio, one.interval) for term, one in terms.items() if term in drawn}
-    caption = "Odds ratios with 95% intervals, for one of each variable's own units, the others held equal."
-    if len(drawn) < len(slopes):
-        caption += f" The {len(drawn)} terms with the smallest p are drawn."
-    return [
-        forest_plot("odds-ratios", caption, [Forest("", "Odds ratio", estimates, 1, ratio=True)]),
-        Table("odds-ratios", "Odds ratios", ["Term", "Odds ratio", "p", "Log-odds", "Standard error"], rows),
-    ]
+_FEATURES_DRAWN = 20
 
 
 def _enters_as(shape: Shape) -> str:
@@ -63,7 +38,7 @@ def _preprocessing(results: Results) -> Table | None:
 def model_section(results: Results) -> Section:
     selected = f"The features that were selected, the most important first: {', '.join(results.selected)}."
     loss = line_plot("loss", "The loss during training. Lower is better.", [curves.loss_panel("Loss", results.losses)])
-    blocks = [selected if results.selected else None, *_odds_ratios(results), _preprocessing(results), loss]
+    blocks = [selected if results.selected else None, *odds_ratios(results), _preprocessing(results), loss]
     return Section("The model", blocks)
 
 

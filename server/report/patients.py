@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from server.report.measures import PART_NAMES, parts_shown
 from server.report.page import Section
-from server.report.tables import Cell, Row, Table, count, mean_and_sd, number
+from server.report.tables import Cell, Row, Table, absent, count, mean_and_sd, number
 from server.results import Described, Population, Results
 
 _FORM = ",.15g"  # The values come rounded.
@@ -28,9 +28,20 @@ def _share(counts: Mapping[str, int | None], level: str) -> Cell:
     return count(counts.get(level), sum(known) if len(known) == len(counts) else None)
 
 
+def _is_hidden(variable: Described, patients: int | None) -> bool:
+    """What is absent of a number is hidden, unless it is published that no patient has a value."""
+    return patients is None or variable.missing != patients
+
+
 def _mean(variable: Described, patients: int | None) -> Cell:
-    none_has_a_value = patients is not None and variable.missing == patients
-    return mean_and_sd(variable.mean, variable.sd, hidden=not none_has_a_value, form=_FORM)
+    return mean_and_sd(variable.mean, variable.sd, hidden=_is_hidden(variable, patients), form=_FORM)
+
+
+def _median(variable: Described, patients: int | None) -> Cell | str:
+    if variable.quartiles:
+        lower, median, upper = variable.quartiles
+        return number(median, (lower, upper), form=_FORM)
+    return "" if variable.sd == 0 else absent(hidden=_is_hidden(variable, patients))
 
 
 def _levels(variable: Described) -> list[str]:
@@ -48,9 +59,9 @@ def table_one(results: Results, name: str = "patients", caption: str = "Table 1.
     for feature, variable in everyone.variables.items():
         missing: Cell | str = count(variable.missing, everyone.n)
         if not variable.counts:
-            quartiles = variable.quartiles
-            median = number(quartiles[1], (quartiles[0], quartiles[2]), form=_FORM) if quartiles else ""
-            rows.append([with_unit(results, feature), _mean(variable, everyone.n), median, missing])
+            rows.append(
+                [with_unit(results, feature), _mean(variable, everyone.n), _median(variable, everyone.n), missing]
+            )
         for level in _levels(variable):
             rows.append([f"{feature}: {level}", _share(variable.counts, level), "", missing])
             missing = ""

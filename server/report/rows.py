@@ -80,14 +80,15 @@ def _ratio_axis(axes: Axes, low: float, high: float) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
 
 
+def _in_figures(estimate: Estimate, ratio: bool) -> str:
+    """Two decimals would show a small ratio as 0.00."""
+    small = ratio and estimate.interval[0] < 0.05
+    cell = number(estimate.value, estimate.interval, form=".3g" if small else ".2f")
+    return f"{cell.text} {cell.aside}"
+
+
 def _draw_forests(names: Sequence[str], forests: Sequence[Forest]) -> Canvas:
-    texts = [
-        {
-            name: f"{(cell := number(one.value, one.interval, form='.2f')).text} {cell.aside}"
-            for name, one in forest.estimates.items()
-        }
-        for forest in forests
-    ]
+    texts = [{name: _in_figures(one, forest.ratio) for name, one in forest.estimates.items()} for forest in forests]
     margin = max(text_width(text) for some in texts for text in some.values())
     canvas, panels = _frame(names, [forest.title for forest in forests], margin)
     for forest, (axes, right), beside in zip(forests, panels, texts, strict=True):
@@ -97,8 +98,12 @@ def _draw_forests(names: Sequence[str], forests: Sequence[Forest]) -> Canvas:
         y, pooled = np.array(list(rows)), np.array([one.pooled for one in rows.values()])
         axes.axvline(forest.reference, color=GREY, linestyle=":", linewidth=0.9)
         axes.hlines(y, low, high, color=[COLOURS[int(one)] for one in pooled], linewidth=1.2)
-        axes.plot(value[~pooled], y[~pooled], "s", color=COLOURS[0], markersize=4)
-        axes.plot(value[pooled], y[pooled], "D", color=COLOURS[1], markersize=6)
+        # What lies past the end of the axis gets an arrow there, never the mark of an estimate.
+        on_axis = value == table[:, 0]
+        axes.plot(value[on_axis & ~pooled], y[on_axis & ~pooled], "s", color=COLOURS[0], markersize=4)
+        axes.plot(value[on_axis & pooled], y[on_axis & pooled], "D", color=COLOURS[1], markersize=6)
+        for end, cut, arrow in ((low, low > table[:, 1], "<"), (high, high < table[:, 2], ">")):
+            axes.plot(end[cut], y[cut], arrow, color=GREY, markersize=4)
         axes.spines["left"].set_visible(False)
         axes.set_xlabel(forest.axis)
         if forest.ratio:

@@ -69,6 +69,14 @@ def mean_and_sd(mean: float | None, sd: float | None, *, hidden: bool = False, f
     return Cell(_digits(mean, form), mean, f"± {_digits(sd, form)}", {"SD": sd})
 
 
+def mean_of_some(mean: float | None, sd: float | None, known: int, among: int, unit: str, *, hidden: bool) -> Cell:
+    """Says how many folds or jobs it covers, if not all."""
+    cell = mean_and_sd(mean, sd, hidden=hidden)
+    if mean is None or known == among:
+        return cell
+    return Cell(cell.text, cell.value, f"{cell.aside} in {known}", {**cell.extras, unit: known})
+
+
 def p_value(p: float | None, *, hidden: bool = False) -> Cell:
     return Cell("< 0.001", p) if p is not None and p < 0.001 else number(p, hidden=hidden)
 

@@ -9,7 +9,7 @@ from server.report.measures import NAMES, PART_NAMES, measure
 from server.report.overview import judged_patients
 from server.report.page import Block, Section
 from server.report.rows import Estimate, Forest, forest_plot
-from server.report.tables import Row, Table, count, mean_and_sd, number, size
+from server.report.tables import Cell, Row, Table, count, mean_of_some, number, size
 from server.results import FOLD_MEASURES, HEADLINE, ByHospital, Performance, Results
 
 _SUMMARY = "Random-effects summary"
@@ -95,7 +95,9 @@ def comparison_section(results: Results) -> Section:
 def _slices_table(results: Results, name: str, heading: str, slices: Mapping[str, Performance]) -> Table:
     classes = results.study.classes
     shown = ["auc", "auprc", *(["observed_expected"] if len(classes) == 2 else [])]
-    shown += [key for key in ("calibration_slope", "brier") if any(getattr(one, key) for one in slices.values())]
+    shown += [
+        key for key in ("calibration_slope", "brier") if any(getattr(one, key) is not None for one in slices.values())
+    ]
     first = len(classes) - len(outcomes(results))
     rows: list[Row] = [
         [label, count(one.n), *measures.class_counts(one, classes)[first:], *(measure(one, key) for key in shown)]
@@ -169,15 +171,17 @@ def cross_validation_section(results: Results) -> Section:
     if not (found := results.cross_validation):
         return Section("Cross-validation")
     keys = list(FOLD_MEASURES) if len(results.study.classes) == 2 else ["auc", "brier"]
-    # A fold publishes no counts. Its Brier score is absent only where the whole fold is withheld, or empty.
+    folds = list(found.folds.values())
     rows: list[Row] = [
-        [
-            name,
-            *(number(getattr(fold, key), hidden=fold.brier is None and results.settings.min_cell > 1) for key in keys),
-        ]
-        for name, fold in found.folds.items()
+        [name, *(number(getattr(fold, key), hidden=fold.hidden) for key in keys)] for name, fold in found.folds.items()
     ]
-    rows.append(["Mean ± SD", *(mean_and_sd(getattr(found.mean, key), getattr(found.sd, key)) for key in keys)])
+
+    def mean(key: str) -> Cell:
+        known, hidden = sum(getattr(fold, key) is not None for fold in folds), sum(fold.hidden for fold in folds)
+        spread = getattr(found.mean, key), getattr(found.sd, key)
+        return mean_of_some(*spread, known, len(folds), "folds", hidden=known + hidden > 1)
+
+    rows.append(["Mean ± SD", *map(mean, keys)])
     header = ["Hospital left out" if results.settings.folds == "hospitals" else "Fold", *(NAMES[key] for key in keys)]
-    note = "Every learned step is repeated inside each fold. Test patients take no part."
+    note = "Every learned step is repeated inside each fold. Test patients take no part. A mean covers the folds shown."
     return Section("Cross-validation", [Table("cross-validation", "Each held-out fold", header, rows, note)])

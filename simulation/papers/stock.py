@@ -148,10 +148,10 @@ def judge(outcome: Array, probabilities: Array, classes: Sequence[str], threshol
     predicted = probabilities.argmax(axis=1) if threshold is None else (probabilities[:, 1] >= threshold).astype(int)
     return Performance(
         n=len(outcome),
-        auc=np.mean([one.auc or 0 for one in by_class.values()]),
-        auprc=np.mean([one.auprc or 0 for one in by_class.values()]),
+        auc=np.mean([one.auc for one in by_class.values() if one.auc is not None]),
+        auprc=np.mean([one.auprc for one in by_class.values() if one.auprc is not None]),
         accuracy=metrics.accuracy_score(outcome, predicted),
-        f1=metrics.f1_score(outcome, predicted, labels=judged, average="macro", zero_division=0),
+        f1=metrics.f1_score(outcome, predicted, labels=judged, average="macro", zero_division=np.nan),
         by_class=by_class,
     )
 

@@ -2,7 +2,7 @@
 
 import statistics
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +25,10 @@ class Finished(NamedTuple):
         return results.metrics if predictor == results.model else results.comparisons[predictor].metrics
 
 
+def _any_hides(runs: Iterable[Performance], measure: str) -> bool:
+    return any(getattr(one, measure) is None and one.hides(measure) for one in runs)
+
+
 @dataclass(frozen=True)
 class Arm:
     """One predictor, over the jobs of one setting."""
@@ -36,17 +40,21 @@ class Arm:
     def runs(self, part: Part, measure: str) -> list[Performance]:
         """Unhidden only where a mean blends runs that differ: otherwise it would be one run's hidden value."""
         exact = [job.exact[self.predictor][part] for job in self.jobs]
-        if len(exact) >= _FEWEST_TO_BLEND and len({getattr(one, measure) for one in exact}) > 1:
+        known = [value for one in exact if (value := getattr(one, measure)) is not None]
+        if len(known) >= _FEWEST_TO_BLEND and len(set(known)) > 1:
             return exact
         return [job.published(self.predictor)[part] for job in self.jobs]
 
     def values(self, part: Part, measure: str) -> list[float | None]:
         return [getattr(one, measure) for one in self.runs(part, measure)]
 
+    def any_job_hides(self, part: Part, measure: str) -> bool:
+        return _any_hides((job.published(self.predictor)[part] for job in self.jobs), measure)
+
     def spread(self, part: Part, measure: str) -> "Spread":
         runs = self.runs(part, measure)
         known = [value for one in runs if (value := getattr(one, measure)) is not None]
-        hidden = any(one.hidden and getattr(one, measure) is None for one in runs)
+        hidden = _any_hides(runs, measure)
         if hidden or not known:
             return Spread(0, None, None, hidden)
         return Spread(len(known), statistics.fmean(known), statistics.stdev(known) if len(known) > 1 else None, False)
@@ -92,6 +100,8 @@ class Group:
         pairs = [(ours, theirs) for ours, theirs in both if ours is not None and theirs is not None]
         if not pairs or self.main.spread(part, measure).hidden or baseline.spread(part, measure).hidden:
             return None
+        if len(pairs) < _FEWEST_TO_BLEND and any(arm.any_job_hides(part, measure) for arm in (self.main, baseline)):
+            return None
         ours, theirs = zip(*pairs, strict=True)
         differences = [one - other for one, other in pairs]
         with warnings.catch_warnings():
@@ -120,7 +130,7 @@ def arms_of(groups: Sequence[Group]) -> list[Arm]:
     """Every group's main model, then centralised training: once, if it came out the same in every group."""
     baselines = [arm for group in groups if (arm := group.others().get(CENTRALISED))]
     measured = [
-        [round(value or 0, 9) for part in PARTS for key in HEADLINE for value in arm.values(part, key)]
+        [value and round(value, 9) for part in PARTS for key in HEADLINE for value in arm.values(part, key)]
         for arm in baselines
     ]
     if len(baselines) == len(groups) and all(one == measured[0] for one in measured):

@@ -13,7 +13,7 @@ from server.report.methods import versions
 from server.report.overview import several
 from server.report.page import Block, Caution, Page, Section
 from server.report.rows import Bars, bar_plot
-from server.report.tables import Cell, Row, Table, count, mean_and_sd, number, p_value
+from server.report.tables import Cell, Row, Table, count, mean_of_some, number, p_value
 from server.results import HEADLINE
 from simulation.sweep.groups import CENTRALISED, Arm, Group, arms_of
 from simulation.sweep.jobs import Record, failures
@@ -29,10 +29,7 @@ def parts_of(groups: Sequence[Group]) -> list[Part]:
 
 def spread_cell(arm: Arm, part: Part, name: str) -> Cell:
     spread = arm.spread(part, name)
-    cell = mean_and_sd(spread.mean, spread.sd, hidden=spread.hidden)
-    if 0 < spread.jobs < len(arm.jobs):
-        return Cell(cell.text, cell.value, f"{cell.aside} in {spread.jobs}", {**cell.extras, "jobs": spread.jobs})
-    return cell
+    return mean_of_some(spread.mean, spread.sd, spread.jobs, len(arm.jobs), "jobs", hidden=spread.hidden)
 
 
 def means_table(name: str, caption: str, groups: Sequence[Group]) -> Table:

@@ -1,0 +1,96 @@
+"""A regression's odds ratios, each for a step of its variable at which it can be read."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from server.intervals import Z95, ratio_from_log
+from server.report.page import Block
+from server.report.patients import with_unit
+from server.report.rows import Estimate, Forest, forest_plot
+from server.report.tables import Cell, Row, Table, number, p_value, words
+from server.results import Results
+
+_TERMS_DRAWN = 40
+_FORM = "#.4g"
+_READABLE = (0.02, math.log(100))
+"""For the far end of an interval, in log-odds: between these, a ratio neither rounds to 1 nor leaves the plot."""
+
+
+class _Term(NamedTuple):
+    """In log-odds."""
+
+    estimate: float
+    se: float
+    p: float
+
+    @property
+    def logs(self) -> tuple[float, float, float]:
+        return self.estimate, self.estimate - Z95 * self.se, self.estimate + Z95 * self.se
+
+    def ratio(self) -> Estimate | None:
+        """None where a float cannot hold it."""
+        value, low, high = map(ratio_from_log, self.logs)
+        return Estimate(value, (low, high)) if value and low and high else None
+
+    def cell(self) -> Cell:
+        if ratio := self.ratio():
+            return number(ratio.value, ratio.interval, form=_FORM)
+        value, low, high = (f"exp({number(log, form='.6g').text})" for log in self.logs)
+        return words(f"{value} ({low} to {high})")
+
+
+def _power_of_ten(reach: float) -> int:
+    """Of the step. `reach` is the far end of the interval for one unit."""
+    return 0 if _READABLE[0] <= reach <= _READABLE[1] else math.floor(math.log10(2 / reach))
+
+
+def _per(power: int, unit: str | None) -> str:
+    step = f"{10.0**power:,.{max(-power, 0)}f}" if abs(power) < 7 else f"1e{power}"
+    return f"per {step} {unit}" if unit else f"per {step}"
+
+
+def _terms(results: Results) -> dict[str, _Term]:
+    """By label. With more than two classes, a number has one step for all of them."""
+    classes = results.study.classes
+    prefixes = [f"{outcome}: " for outcome in classes[1:]] if len(classes) > 2 else [""]
+    numbers = {
+        prefix + name: (prefix, name)
+        for name, described in results.patients.variables.items()
+        for prefix in prefixes
+        if not described.counts and prefix + name in results.coefficients
+    }
+    reach: dict[str, float] = defaultdict(float)
+    for term, (_, name) in numbers.items():
+        reach[name] = max(reach[name], abs(results.coefficients[term].estimate) + Z95 * results.coefficients[term].se)
+    terms = {}
+    for term, one in results.coefficients.items():
+        prefix, name = numbers.get(term, ("", term))
+        power = _power_of_ten(reach[name]) if term in numbers else 0
+        label = f"{term}, {_per(power, results.study.units.get(name))}" if power else prefix + with_unit(results, name)
+        terms[label] = _Term(one.estimate * 10.0**power, one.se * 10.0**power, one.p)
+    return terms
+
+
+def odds_ratios(results: Results) -> list[Block | None]:
+    if not (terms := _terms(results)):
+        return []
+    rows: list[Row] = [
+        [label, one.cell(), p_value(one.p), number(one.estimate, form=_FORM), number(one.se, form=_FORM)]
+        for label, one in terms.items()
+    ]
+    each_class = len(terms) // (len(results.study.classes) - 1)
+    slopes = [label for place, label in enumerate(terms) if place % each_class]  # Each class's intercept comes first.
+    ratios = {label: ratio for label in slopes if (ratio := terms[label].ratio())}
+    drawn = set(sorted(ratios, key=lambda label: terms[label].p)[:_TERMS_DRAWN])
+    estimates = {label: ratio for label, ratio in ratios.items() if label in drawn}
+    step = "for one of each variable's own units, or for the step that its row names"
+    caption = f"Odds ratios with 95% intervals, {step}, the others held equal."
+    if len(drawn) < len(slopes):
+        caption += f" The {len(drawn)} terms with the smallest p are drawn."
+    header = ["Term", "Odds ratio", "p", "Log-odds", "Standard error"]
+    note = f"Each figure is {step}. An intercept's row gives the odds where every term is 0."
+    return [
+        forest_plot("odds-ratios", caption, [Forest("", "Odds ratio", estimates, 1, ratio=True)]),
+        Table("odds-ratios", "Odds ratios", header, rows, note),
+    ]
