@@ -1,8 +1,6 @@
 """YAML files as plain data: every scalar is text until a pydantic model converts it by field."""
 
-import difflib
-import typing
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,13 +8,15 @@ import pydantic
 import yaml
 
 from common.errors import ConsiliumError
+from common.faults import close_name, explain, explain_syntax
+
+__all__ = ["MAX_BYTES", "MAX_DEPTH", "Section", "close_name", "explain", "read_yaml", "write_yaml"]
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
-MAX_ERRORS_SHOWN = 30
 
 
 class Section(pydantic.BaseModel):
@@ -36,10 +36,14 @@ def read_yaml(path: Path, model: type[M]) -> M:
         raise ConsiliumError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
     try:
         data = _Document(content).read()
+    except _Refusal as refusal:
+        raise ConsiliumError(f"{path}, {refusal}.") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConsiliumError(f"{path}{line}: {' '.join(filter(None, [error.context, error.problem]))}.") from None
-    except yaml.YAMLError:
+        line, problem = explain_syntax(error, content.decode("utf-8-sig", "replace").splitlines())
+        raise ConsiliumError(f"{path}, line {line}: {problem}.") from None
+    except yaml.YAMLError as error:
+        if "characters are not allowed" in str(error):
+            raise ConsiliumError(f"{path} holds a control character. Remove it, and save the file as UTF-8.") from None
         raise ConsiliumError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(data, dict):
         raise ConsiliumError(f"{path} must hold lines of the form `key: value`.")
@@ -53,51 +57,6 @@ def write_yaml(path: Path, data: Mapping[str, Any]) -> None:
     """Write plain data so that `read_yaml` gives it back."""
     text = yaml.safe_dump(dict(data), sort_keys=False, allow_unicode=True, width=120)
     path.write_text(text, encoding="utf-8")
-
-
-def explain(error: pydantic.ValidationError, where: str, model: type[pydantic.BaseModel] | None = None) -> str:
-    """A line for each fault, under its key. Given the model, a misspelt key gets the close name."""
-    lines = []
-    for fault in error.errors(include_url=False):
-        place, given = fault["loc"], fault["input"]
-        if fault["type"] == "extra_forbidden":
-            text = "unknown key." + close_name(str(place[-1]), _keys_at(model, place[:-1]))
-        elif fault["type"] == "missing":
-            text = "is required."
-        elif fault["type"] == "value_error":
-            text = fault["msg"].removeprefix("Value error, ")
-        else:
-            wanted = {"tuple_type": "should be a list, as in [a, b]", "model_type": "should hold `key: value` pairs"}
-            text = wanted.get(fault["type"], fault["msg"].removeprefix("Input ").replace("Tuple", "the list"))
-            text += f", not {given[:60]!r}." if isinstance(given, str) else "."
-        key = ".".join(str(step + 1) if isinstance(step, int) else step for step in place)
-        lines += [f"{key}: {line}" if key else line for line in text.splitlines()]
-    if len(lines) == 1:
-        return f"{where}: {lines[0]}"
-    more = [f"and {len(lines) - MAX_ERRORS_SHOWN} more"] if len(lines) > MAX_ERRORS_SHOWN else []
-    return "\n  ".join([f"{where} has {len(lines)} problems:", *lines[:MAX_ERRORS_SHOWN], *more])
-
-
-def close_name(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, if one of the known names is close; otherwise nothing."""
-    by_case = {candidate.casefold(): candidate for candidate in known}
-    close = difflib.get_close_matches(name.casefold(), by_case, n=1)
-    return f" Did you mean {by_case[close[0]]!r}?" if close else ""
-
-
-def _keys_at(model: type[pydantic.BaseModel] | None, place: tuple[int | str, ...]) -> list[str]:
-    models = list(_models_in(model))
-    for step in place:
-        fields = [inner.model_fields[step] for inner in models if isinstance(step, str) and step in inner.model_fields]
-        models = [inner for field in fields for inner in _models_in(field.annotation)] or models
-    return [field.alias or name for inner in models for name, field in inner.model_fields.items()]
-
-
-def _models_in(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, pydantic.BaseModel):
-        yield annotation
-    for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
 
 
 class _Document:
@@ -114,19 +73,19 @@ class _Document:
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
                 if documents:
-                    raise _refusal(event, "a second document starts here; the file must hold one")
+                    raise _Refusal(event, "a second document starts here; the file must hold one")
                 documents.append(self._node(event, depth=0))
         return documents[0] if documents else None
 
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _refusal(event, f"*{event.anchor} refers to no earlier &{event.anchor}")
+                raise _Refusal(event, f"*{event.anchor} refers to no earlier &{event.anchor}")
             value, size, height = self._anchors[event.anchor]
             self._count(event, size, depth + height)
             return value
         if event.tag is not None:
-            raise _refusal(event, "tags (text that starts with !) are not allowed; put the text in quotes")
+            raise _Refusal(event, "tags (text that starts with !) are not allowed; put the text in quotes")
         values_before, deepest_before, self._deepest = self._values, self._deepest, depth
         self._count(event, 1, depth)
         if isinstance(event, yaml.ScalarEvent):
@@ -145,9 +104,9 @@ class _Document:
         for event in self._until(yaml.MappingEndEvent):
             key = self._node(event, depth)
             if not isinstance(key, str):
-                raise _refusal(event, "a key must be text; put it in quotes")
+                raise _Refusal(event, "a key must be text; put it in quotes")
             if key in pairs:
-                raise _refusal(event, f"the key {key!r} is given twice")
+                raise _Refusal(event, f"the key {key!r} is given twice")
             after = next(self._events)
             value = self._node(after, depth)
             unset = isinstance(after, yaml.ScalarEvent) and not after.style and value in ("", "~", "null")
@@ -162,10 +121,13 @@ class _Document:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise _refusal(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise _Refusal(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
         if self._values > MAX_VALUES:
-            raise _refusal(event, f"more than the limit of {MAX_VALUES:,} values, counting each use of an alias")
+            raise _Refusal(event, f"more than the limit of {MAX_VALUES:,} values, counting each use of an alias")
 
 
-def _refusal(event: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+class _Refusal(Exception):
+    """Valid YAML that is not accepted."""
+
+    def __init__(self, event: Any, problem: str) -> None:
+        super().__init__(f"line {event.start_mark.line + 1}: {problem}")

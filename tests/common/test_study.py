@@ -75,7 +75,7 @@ BOMB = "example:\n  a0: &a0 [x, x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [{f'*a{n
         ("  b: {type: series}", "needs `time_series`"),
         ("  b: {type: flag, when: b}", "'b' is not known here"),
         ("  died: {type: flag}", "the outcome's column"),
-        ('  "b\\e[2J": {type: flag}', "pattern"),
+        ('  "b\\e[2J": {type: flag}', "characters that are allowed"),
         ("exclude: {young: ag < 18}", "exclude.young: 'ag' is not known here. Did you mean 'age'"),
         ("auxiliary: {a: {type: flag}}\nsubgroups: {g: a}", "subgroups.g: 'a' is not known"),
         ("stays: first", "needs `id`"),
