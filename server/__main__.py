@@ -6,12 +6,11 @@ from typing import Any
 from common.command import command
 
 
-def _serve(config: Any) -> None:
-    from server.command_line import plain
+def _serve(values: dict[str, Any]) -> None:
     from server.configuration import ServerConfig, validated
     from server.serving import serve
 
-    serve(validated(ServerConfig, plain(config)))
+    serve(validated(ServerConfig, values))
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
-"""Hydra's command line, with paths taken as they are typed and mistakes explained in one message."""
+"""Hydra's command line, with paths and names taken as they are typed and mistakes explained in one message."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,23 +18,41 @@ import conf
 from common.errors import ConsiliumError
 
 CONF = Path(conf.__file__).parent
-_PATH_KEYS = ("study", "data", "out", "network", "saved_model")
+_NEVER_NULL_KEYS = ("out", "network", "hydra.sweep.dir")
+_TEXT_KEYS = (*_NEVER_NULL_KEYS, "study", "data", "saved_model", "split.column")
+_NAME_LIST_KEYS = ("hospitals", "test_hospitals")
 
 
 def is_sweep(arguments: Sequence[str]) -> bool:
     return "-m" in arguments or "--multirun" in arguments
 
 
+def _without_interpolation(text: str) -> str:
+    """OmegaConf takes `\\${` for `${`, and halves any other backslashes before it."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def _literal(text: str) -> str:
+    return QuotedString(_without_interpolation(text), Quote.single).with_quotes()
+
+
 def _quoted(argument: str, *, sweep: bool) -> str:
-    """Hydra's grammar has no room for `export (1).csv` or `München.csv`, and would read `007` as a number."""
-    key, _, value = argument.partition("=")
-    if key not in _PATH_KEYS or value in ("", "null") or value[0] in "'\"":
+    """Hydra's grammar has no room for `export (1).csv`, reads `007` and `1e3` as numbers, and expands `${b}`."""
+    typed_key, _, value = argument.partition("=")
+    key = typed_key.lstrip("+")
+    if key in _NAME_LIST_KEYS and value.startswith("[") and value.endswith("]"):
+        names = (name.strip().strip("'\"") for name in value[1:-1].split(","))
+        return f"{typed_key}=[{','.join(_literal(name) for name in names if name)}]"
+    if key not in _TEXT_KEYS or not value:
         return argument
-    values = value.split(",") if sweep and key != "out" else [value]
-    return f"{key}={','.join(QuotedString(text, Quote.single).with_quotes() for text in values)}"
+    if value[0] in "'\"":
+        return f"{typed_key}={_without_interpolation(value)}"
+    texts = value.split(",") if sweep and key not in _NEVER_NULL_KEYS else [value]
+    nullable = key not in _NEVER_NULL_KEYS
+    return f"{typed_key}={','.join(text if nullable and text == 'null' else _literal(text) for text in texts)}"
 
 
-def plain(config: DictConfig) -> dict[str, Any]:
+def _plain(config: DictConfig) -> dict[str, Any]:
     values: Any = OmegaConf.to_container(config, resolve=True)
     return dict(values)
 
@@ -41,7 +60,7 @@ def plain(config: DictConfig) -> dict[str, Any]:
 def compose(name: str, overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that these arguments would give on the command line."""
     with _explaining(name, overrides), hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return plain(hydra.compose(name, [_quoted(argument, sweep=False) for argument in overrides]))
+        return _plain(hydra.compose(name, [_quoted(argument, sweep=False) for argument in overrides]))
 
 
 def _explain(error: Exception, name: str, arguments: Sequence[str]) -> str:
@@ -71,17 +90,16 @@ def _explaining(name: str, arguments: Sequence[str]) -> Iterator[None]:
         raise ConsiliumError(_explain(error, name, arguments)) from None
 
 
-def launch(name: str, task: Callable[[DictConfig], Any]) -> None:
+def launch(name: str, task: Callable[[dict[str, Any]], Any]) -> None:
+    """Runs the task on the command line's settings, as plain values."""
     sys.argv[1:] = [_quoted(argument, sweep=is_sweep(sys.argv)) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors come back here, and Hydra prints no traceback of its own.
     with _explaining(name, sys.argv[1:]):
         if is_sweep(sys.argv):
-            hydra.main(str(CONF), name, version_base="1.3")(task)()
+            hydra.main(str(CONF), name, version_base="1.3")(lambda config: task(_plain(config)))()
         else:
             # A single run starts once Hydra is done, which would otherwise put a line of its own before each error.
-            composed: list[DictConfig] = []
-            hydra.main(str(CONF), name, version_base="1.3")(
-                lambda config: composed.append(OmegaConf.create(plain(config)))
-            )()
+            composed: list[dict[str, Any]] = []
+            hydra.main(str(CONF), name, version_base="1.3")(lambda config: composed.append(_plain(config)))()
             for config in composed:
                 task(config)

@@ -5,16 +5,16 @@ import sys
 from typing import Any
 
 from common.command import command, log
-from server.command_line import is_sweep, launch, plain
+from server.command_line import is_sweep, launch
 from simulation.sweep.workers import one_thread_each
 
 
-def _run(values: Any) -> None:
+def _run(values: dict[str, Any]) -> None:
     from server import terminal
     from server.configuration import validated
     from simulation.simulate import SimulationConfig, simulate
 
-    config = validated(SimulationConfig, plain(values))
+    config = validated(SimulationConfig, values)
     with terminal.progress_bar() as progress:
         outcome = simulate(config, progress)
     terminal.print_results(outcome.results, config.out)

@@ -8,11 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
 
 from common.errors import ConsiliumError
 from common.files import write_atomically
-from server.command_line import compose, launch, plain
+from server.command_line import compose, launch
 from simulation.sweep.jobs import Record, failures, fresh, key_of, run_job
 
 _DIED = "Its worker process ended early. Is memory short? hydra.launcher.n_jobs=1 needs the least."
@@ -33,17 +32,17 @@ def _run_jobs(out: Path) -> tuple[list[Record], bool]:
     parent, complete = os.getpid(), True
     with TemporaryDirectory(prefix="consilium-") as scratch:
 
-        def job(config: DictConfig) -> None:
+        def job(given: dict[str, Any]) -> None:
             hydra = HydraConfig.get()
             number, overrides = int(hydra.job.num), [one for one in hydra.overrides.task if key_of(one) != "out"]
             path = Path(scratch, f"{number}.json")
             write_atomically(path, Record(number=number, overrides=tuple(overrides), error=_DIED).model_dump_json())
-            values = _with_sweep_defaults(plain(config), set(map(key_of, overrides))) | {"out": out / str(number)}
+            values = _with_sweep_defaults(given, set(map(key_of, overrides))) | {"out": out / str(number)}
             write_atomically(path, run_job(number, overrides, values, parent, report=True).model_dump_json())
 
         # Hydra's own files go there too. Its parser wants every override in one run of arguments.
         place = next((place for place, one in enumerate(sys.argv) if "=" in one and one[0] != "-"), len(sys.argv))
-        sys.argv.insert(place, f"hydra.sweep.dir='{scratch}'")
+        sys.argv.insert(place, f"hydra.sweep.dir={scratch}")
         try:
             launch("simulation", job)
         except BrokenExecutor:

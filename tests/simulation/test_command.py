@@ -24,21 +24,21 @@ def test_odd_paths_work_as_typed_and_a_finished_run_is_never_overwritten(tmp_pat
     arguments = [
         "study=München.yaml",
         "data=export (1), final.csv",
-        "out=007",
+        "out=007${b}",
         "model=glm",
         "runtime=inline",
         "explain.patients=0",
     ]
-    done = simulate(tmp_path, *arguments)
+    done, out = simulate(tmp_path, *arguments), tmp_path / "007${b}"
     assert done.returncode == 0 and "AUC" in done.stdout and "synthetic" in done.stdout, done.stderr
-    written = (tmp_path / "007" / "results.json").read_bytes()
+    written = (out / "results.json").read_bytes()
     results = json.loads(written)
-    assert results["format"] == 2 and (tmp_path / "007" / "report.html").exists()
+    assert results["format"] == 2 and (out / "report.html").exists()
     assert set(results["metrics"]["test"]) >= {"n", "auc", "auprc", "accuracy", "precision", "recall", "f1"}
     assert 0 < results["timing"]["train_s"] < results["timing"]["total_s"] and min(results["traffic"].values()) > 0
     again = simulate(tmp_path, *arguments)
     assert again.returncode == 1 and "already holds" in again.stderr
-    assert (tmp_path / "007" / "results.json").read_bytes() == written
+    assert (out / "results.json").read_bytes() == written
 
 
 @pytest.mark.parametrize(

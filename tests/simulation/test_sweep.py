@@ -29,10 +29,10 @@ def study(tmp_path_factory):
 @pytest.fixture(scope="module")
 def swept(study, tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
-    settings = ["model.rounds=4", "min_cell=1", "hydra.launcher.n_jobs=2", "out=München (1)"]
+    settings = ["model.rounds=4", "min_cell=1", "hydra.launcher.n_jobs=2", "out=München (1) ${b}"]
     done = sweep(folder, *study, "distribution=non_iid,real", "seed=range(3)", *settings)
     assert done.returncode == 0, done.stderr
-    return folder / "München (1)", done.stdout
+    return folder / "München (1) ${b}", done.stdout
 
 
 def test_the_summary_is_the_mean_and_t_test_of_the_jobs(swept):
@@ -111,7 +111,14 @@ def test_ctrl_c_leaves_no_worker(study, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("recalls", "mean"), [([0.9, 0.95, 1.0], 0.95), ([0.9, 0.95], None), ([0.95, 0.95, 0.95], None)]
+    ("recalls", "mean"),
+    [
+        ([0.9, 0.95, 1.0], 0.95),
+        ([0.9, None, 0.95, 1.0], 0.95),
+        ([0.9, 0.95], None),
+        ([0.95, 0.95, 0.95], None),
+        ([None, None, 0.95], None),
+    ],
 )
 def test_a_hidden_rate_enters_a_mean_only_among_three_jobs_that_differ(recalls, mean, study, tmp_path):
     results = run(tmp_path, *study, "model=glm")[0]
