@@ -10,6 +10,7 @@ from common.certificates import check_issued, from_text
 from common.command import printable
 from common.errors import ConsiliumError
 from common.files import read_json
+from common.limits import check_run_size
 from common.network import check_hospital_name
 from common.plan import Plan
 from common.policy import EXPLANATIONS, Policy
@@ -98,6 +99,7 @@ def approve(
             f"`python -m client --site {folder.name}` is running."
         )
     plan = read_json(folder / PROPOSAL_FILE, Proposal).plan
+    check_run_size(plan.study, plan.settings)
     for name, member in plan.roster.items():
         check_hospital_name(name)
         check_issued(from_text(member.certificate), site.identity.authority)

@@ -10,6 +10,7 @@ from client.cohort import Cohort
 from client.site import Site
 from common.certificates import check_issued, from_text, name_of, signed_by
 from common.errors import ConsiliumError
+from common.limits import check_run_size
 from common.masking import Layout, Masks, neighbours
 from common.policy import Reason, Refusal
 from common.questions.session import Offer, Open, Opened, offer_statement
@@ -34,6 +35,7 @@ def admit(site: Site, opening: Open, earlier: Cohort | None) -> Cohort:
         raise Refusal(Reason.KEYS)
     if objection := site.policy().objection(plan):
         raise Refusal(objection)
+    check_run_size(plan.study, plan.settings)
     approved = None if site.simulated else approved_data(site.folder, plan)
     if approved == set():
         keep_proposal(site.folder, plan)

@@ -7,6 +7,7 @@ from flwr.serverapp import Grid
 from common.certificates import Identity, check_issued, to_text
 from common.command import log
 from common.errors import ConsiliumError
+from common.limits import check_run_size
 from common.network import address_in_force
 from common.plan import MAX_HOSPITALS, Member
 from server import terminal
@@ -40,7 +41,9 @@ def job_for(config: ServerConfig) -> Job:
     roster = {
         name: Member(role="test" if name in testers else "train", certificate=to_text(enrolled[name])) for name in names
     }
-    return Job(study, config.settings(test_hospitals=bool(testers)), roster, config.out, config.wait_s, saved)
+    settings = config.settings(test_hospitals=bool(testers))
+    check_run_size(study, settings)
+    return Job(study, settings, roster, config.out, config.wait_s, saved)
 
 
 def run_and_report(grid: Grid, job: Job) -> None:

@@ -13,6 +13,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from client.data.load import load_example
 from client.data.patients import Patients
 from common.errors import ConsiliumError
+from common.limits import check_run_size
 from common.policy import Policy
 from common.predictors import Model
 from common.settings import Settings
@@ -89,6 +90,7 @@ def simulate(
     if config.data is not None and config.study is None and saved is None:
         raise ConsiliumError("Say which study the data is for: study=NAME, or study=FILE (docs/study-file.md).")
     settings = settings or config.settings(test_hospitals=config.test_sites > 0)
+    check_run_size(study, settings)
     with claimed(config.out):
         progress("reading the data", 0, 0)
         patients = load_pooled(study, config.data, settings.split.column) if patients is None else patients

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from common.command import explain_failure, log
 from common.errors import ConsiliumError
+from common.limits import check_run_size
 from common.parts import Part
 from common.values import Value
 from server.job import Outcome, claimed
@@ -51,7 +52,9 @@ def _simulate(values: Mapping[str, Any], report: bool) -> Outcome:
     if config.data is not None and config.study is None:
         return simulate(config, report=report)
     study, _ = config.study_and_model()
-    column = config.settings(test_hospitals=config.test_sites > 0).split.column
+    settings = config.settings(test_hospitals=config.test_sites > 0)
+    check_run_size(study, settings)
+    column = settings.split.column
     if (source := (config.study, config.saved_model, config.data, column)) not in _last_read:
         _last_read.clear()
         _last_read[source] = load_pooled(study, config.data, column)
