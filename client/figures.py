@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from client.data.patients import Patients
 from client.explanation import Contributions
+from client.fonts import covering_fonts
 from client.prediction import in_words
 from common.study import Study
 from common.values import Array
@@ -29,7 +30,8 @@ def _figure(path: Path, study: Study, title: str, width: float, height: float) -
         figure.subplots_adjust(bottom=0.6 / height, top=1 - 0.45 / height)
         yield figure
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=110, pil_kwargs={"compress_level": 1})
+        with covering_fonts(figure):
+            figure.savefig(path, dpi=110, pil_kwargs={"compress_level": 1})
 
 
 def _short(text: str) -> str:

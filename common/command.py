@@ -1,5 +1,6 @@
 """What every command does with an error or an interrupt: one message, a non-zero exit, no traceback."""
 
+import io
 import logging
 import os
 import signal
@@ -35,6 +36,10 @@ def command() -> Iterator[None]:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     show_log()
+    # Where it cannot write its cache, matplotlib uses a temporary folder. Its advice on that is of no use here.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As on stderr, a letter that the console lacks is shown by its code.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except (ConsiliumError, OSError) as error:

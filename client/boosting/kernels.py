@@ -9,13 +9,14 @@ import numpy as np
 from numba import njit, uint64
 
 from client.boosting.prefetch import prefetch
+from common.compiled import compiled
 from common.trees import BIN, COLUMN, LEAF, LOSS_BITS, MISSING_LEFT
 from common.values import Array
 
 _ROWS, _AHEAD = 512, 16
 
 
-@njit("void(f4[::1], f4[::1], u1[::1])", cache=True)
+@compiled("void(f4[::1], f4[::1], u1[::1])")
 def bin_column(values: Array, cuts: Array, codes: Array) -> None:
     """A binary search with no branch, one step at a time for a block of rows, so that the steps overlap."""
     padded = np.full(256, np.nan, np.float32)
@@ -36,7 +37,7 @@ def bin_column(values: Array, cuts: Array, codes: Array) -> None:
             out[i] = found[i] if block[i] == block[i] else len(cuts) + 1
 
 
-@njit("b1(i4[:, :, ::1], i8)", cache=True)
+@compiled("b1(i4[:, :, ::1], i8)")
 def are_sound(splits: Array, columns: int) -> bool:
     """Whether every split is on a column that exists, and every path ends in a leaf."""
     for tree in range(len(splits)):
@@ -52,7 +53,7 @@ def _rule(split: Array, missing: Array) -> tuple[int, int]:
     return split[BIN], (missing[split[COLUMN]] if split[MISSING_LEFT] == 1 else -1)
 
 
-@njit("void(u1[:, ::1], i8[::1], i4[:, ::1], u4[::1])", cache=True)
+@compiled("void(u1[:, ::1], i8[::1], i4[:, ::1], u4[::1])")
 def find_leaves(codes: Array, missing: Array, splits: Array, leaves: Array) -> None:
     """The node at which each row of codes [rows, columns] ends in one tree."""
     nodes = len(splits)
@@ -75,7 +76,7 @@ def find_leaves(codes: Array, missing: Array, splits: Array, leaves: Array) -> N
                 at[i] = left[here] + ((code > last[here]) & (code != exempt[here]))
 
 
-@njit("void(u1[:, ::1], i8[::1], i4[:, :, ::1], f4[:, ::1], f4[:, ::1])", cache=True)
+@compiled("void(u1[:, ::1], i8[::1], i4[:, :, ::1], f4[:, ::1], f4[:, ::1])")
 def add_trees(codes: Array, missing: Array, splits: Array, values: Array, margins: Array) -> None:
     """Tree after tree, in float32 as XGBoost does, so that a rebuild gives the same margins [margins, rows]."""
     leaves = np.empty(len(codes), np.uint32)
@@ -91,7 +92,7 @@ def _packed(gradient: float, hessian: float, scale: float) -> int:
     return (int(np.rint(gradient * scale)) << 32) + int(np.rint(hessian * scale))
 
 
-@njit("i8[::1](f4[:, ::1], i2[::1], i8, i8[:, ::1])", cache=True, error_model="numpy")
+@compiled("i8[::1](f4[:, ::1], i2[::1], i8, i8[:, ::1])", error_model="numpy")
 def gradients(margins: Array, outcome: Array, bits: int, packed: Array) -> Array:
     """Nan et al., equations 6 and 7, for the first rows, which train. Returns their loss and that of the rest.
 
@@ -127,7 +128,7 @@ def gradients(margins: Array, outcome: Array, bits: int, packed: Array) -> Array
     return losses
 
 
-@njit("void(u1[:, ::1], i8[::1], i4[:, :, ::1], i8, u4[:, ::1], i8[:, :, ::1], u4[::1])", cache=True)
+@compiled("void(u1[:, ::1], i8[::1], i4[:, :, ::1], i8, u4[:, ::1], i8[:, :, ::1], u4[::1])")
 def partition(
     by_column: Array, missing: Array, splits: Array, level: int, order: Array, spans: Array, spare: Array
 ) -> None:
@@ -178,9 +179,8 @@ def _accumulate(codes: Array, rows: Array, packed: Array, columns: Array, offset
             cells[offsets[j] + codes[last, columns[j]]] += packed[last]
 
 
-@njit(
+@compiled(
     "void(u1[:, ::1], i8[:, ::1], u4[:, ::1], i8[:, :, ::1], i4[:, ::1], u8[::1], u8[::1], i8, i8[:, :, ::1])",
-    cache=True,
 )
 def histograms(
     codes: Array,

@@ -6,6 +6,7 @@ Gains, ties and missing values follow XGBoost's `hist` method, so that the trees
 import numpy as np
 from numba import njit, uint64
 
+from common.compiled import compiled
 from common.trees import BIN, COLUMN, MISSING_LEFT
 from common.values import Array
 
@@ -69,10 +70,9 @@ def _best_split(
     return best
 
 
-@njit(
+@compiled(
     "i4[:, ::1](i8[:, :, ::1], i4[:, ::1], i8[:, ::1], i8[:, ::1], i4[::1], i8[::1], i8, f8[::1], "
     "i4[:, :, ::1], f8[:, :, ::1], f4[:, ::1])",
-    cache=True,
     error_model="numpy",
 )
 def split_level(
