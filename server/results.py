@@ -116,8 +116,9 @@ class Performance(Rates):
         """Whether this measure, if it is None here or for a class, is withheld rather than not estimable."""
         if not self.hidden or self.lacks_patients_for(measure):
             return False
-        # Where the classes were judged, only what follows from the threshold is withheld, and perhaps not the rates.
-        return not self.by_class or (measure in _AT_THRESHOLD and self.weighted is None)
+        # Where the patients were judged, only what follows from the threshold is withheld, and perhaps not the rates.
+        judged = bool(self.by_class) or self.auc is not None
+        return not judged or (measure in _AT_THRESHOLD and self.weighted is None)
 
 
 class Difference(Value):

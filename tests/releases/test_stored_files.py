@@ -13,6 +13,7 @@ from client.data.load import load_example
 from client.prediction import predict
 from common.errors import ConsiliumError
 from common.files import read_json
+from common.limits import check_study_size
 from common.predictors import SavedModel
 from server.checkpoint import CHECKPOINT_FILE, Checkpoint
 from server.report import write_report
@@ -65,3 +66,10 @@ def test_an_unfinished_run_is_recognised_and_left_alone(tmp_path):
     with pytest.raises(ConsiliumError, match="unfinished run of an earlier release"):
         Checkpoint(path, b"")
     assert path.read_bytes() == (RELEASED / CHECKPOINT_FILE).read_bytes()
+
+
+def test_a_model_past_the_limits_of_a_run_still_opens(monkeypatch):
+    monkeypatch.setattr("common.limits.MAX_COLUMNS", 1)
+    saved = SavedModel.read(RELEASED / "mlp")
+    with pytest.raises(ConsiliumError, match="the limit is 1"):
+        check_study_size(saved.study)
