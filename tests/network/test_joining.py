@@ -159,7 +159,10 @@ def small_limit(monkeypatch):
     ("respond", "said"),
     [
         (posing, "it claims to be north, and does not hold that hospital's key"),
-        (lambda _, message: reply_with(Payload(pack((9, {}))), message), "protocol 9, and this side protocol 2"),
+        (
+            lambda _, message: reply_with(Payload(pack((9, {}))), message),
+            f"protocol 9, and this side protocol {wire.PROTOCOL}",
+        ),
         (lambda _, message: NONSENSE["not protobuf"](message), "no readable answer"),
         (lambda _, message: NONSENSE["wrong fields"](message), "no readable answer"),
         (lambda _, message: NONSENSE["oversized"](message), "no readable answer"),
