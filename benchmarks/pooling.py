@@ -119,7 +119,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pooling", description=__doc__)
     parser.add_argument("model", nargs="?", default="logistic", choices=("logistic", "mlp", "cnn"))
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("--first", type=int, default=1000, help="the first seed; defaults were chosen on those below")
+    parser.add_argument("--first", type=int, default=2000, help="the first seed; defaults were chosen on those below")
     parser.add_argument("--cohorts", type=int, default=100)
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.cohorts)

@@ -25,7 +25,7 @@ _PACE = 1.3
 _REMEMBERED = 12
 _MOST_ROUNDS = 200
 """Before a network, and for a fit that `rounds` would cut short far from its optimum."""
-_FIRST_RIDGE, _LAST_ROUND_TO_TUNE = 0.25, 80
+_ROUNDS_A_RIDGE, _LAST_ROUND_TO_TUNE = 8, 120
 _CLOSE, _CLOSE_ENOUGH = 0.003, 0.1
 """To the optimum, in summed log-likelihood. The first is under a tenth of a standard error."""
 _CAUGHT_UP, _CLEARLY = 1.0, 6.0
@@ -42,6 +42,7 @@ class State(Value):
     """Whether the ridge is final."""
     tried: tuple[tuple[float, float], ...] = ()
     """Each ridge so far, after its expected deviance."""
+    tuned_at: int = 0
     pace: float
     moves: Floats
     changes: Floats
@@ -95,7 +96,7 @@ def likelier_ridge(state: State, axes: Axes, patients: int) -> float:
     information = patients * np.outer(sizes, axes.variances).ravel()
     pull = information * weights - patients * gradient
     # At the strongest, the columns together are still expected to move the log-odds by about 0.2.
-    ridges = np.clip(patients * state.ridge * np.geomspace(1 / 4, 4, 41), 1e-3, 25 * max(axes.variances.sum(), 1))
+    ridges = np.clip(patients * state.ridge * np.geomspace(1 / 6, 6, 41), 1e-3, 25 * max(axes.variances.sum(), 1))
     evidence = [(pull**2 / (information + ridge) - np.log1p(information / ridge)).sum() for ridge in ridges]
     return float(ridges[np.argmax(evidence)]) / patients
 
@@ -117,14 +118,21 @@ def _tuned(state: State, axes: Axes, classes: Array) -> State:
     patients = int(classes.sum())
     if len(state.losses) > _LAST_ROUND_TO_TUNE:
         return state.model_copy(update={"settled": True})
-    if patients * state.left_to_gain(axes) > (_CAUGHT_UP if state.tried else _CLOSE_ENOUGH):
+    lags = patients * state.left_to_gain(axes) > (_CAUGHT_UP if state.tried else _CLOSE_ENOUGH)
+    if lags and len(state.losses) - state.tuned_at < _ROUNDS_A_RIDGE:
         return state
     tried = (*state.tried, (expected_deviance(state, axes, classes), state.ridge))
     ridge, (least, best) = likelier_ridge(state, axes, patients), min(tried)
-    if abs(np.log(ridge / state.ridge)) >= 0.2:
-        return state.model_copy(update={"ridge": ridge, "tried": tried})
+    if lags or abs(np.log(ridge / state.ridge)) >= 0.2:
+        return state.model_copy(update={"ridge": ridge, "tried": tried, "tuned_at": len(state.losses)})
     clearly_worse = best < state.ridge and tried[-1][0] > least + _CLEARLY
     return state.model_copy(update={"settled": True, "ridge": best if clearly_worse else state.ridge})
+
+
+def _first_ridge(columns: int, classes: Array) -> float:
+    """Weak, unless there are so many weights for the events that a weak one would let the classes be separated."""
+    crowding = columns * (len(classes) - 1) / (classes.sum() - classes.max())
+    return float(max(crowding**2 / 2, 0.01) if crowding < 1 else columns / 10)
 
 
 def _start(task: Task, start: NetworkModel, earlier: State | None) -> State:
@@ -133,7 +141,7 @@ def _start(task: Task, start: NetworkModel, earlier: State | None) -> State:
     if earlier:
         ridge = earlier.ridge
     elif decay is None:
-        ridge = _FIRST_RIDGE / task.prepared.patients
+        ridge = _first_ridge(len(start.columns), task.prepared.classes) / task.prepared.patients
     else:
         ridge = decay * (rarity(task) if settings.adapt_to_rarity else 1)
     losses = (*(earlier.losses[:-1] if earlier else ()), point.loss)

@@ -100,6 +100,11 @@ def test_the_ridge_spares_a_signal_between_close_variables_however_few_patients_
     assert results.metrics["test"].auc > 0.79
 
 
+@pytest.mark.parametrize("seed", [36, 1012], ids=["a signal between twins", "more weights than patients"])
+def test_the_ridge_predicts_about_as_well_as_one_chosen_by_cross_validation(seed):
+    assert pooling.trial(seed, "logistic").gaps["a ridge by five-fold cross-validation"].log_loss < 0.02
+
+
 def test_separation_ends_in_a_finite_model(tmp_path):
     table = synthetic_table(800, missing=0).assign(y=lambda table: (table["x0"] > 0.5).astype(int))
     results, out = run(tmp_path, *write_study(tmp_path, table))
