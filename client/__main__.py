@@ -54,21 +54,26 @@ def _audit(options: argparse.Namespace) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
+    from client.data.example import example_mappings
     from client.data.load import load_example, load_patients
-    from client.prediction import predict
+    from client.prediction import predict, require_room
     from client.site import SiteFile
     from common.predictors import SavedModel
 
     if not options.site and not options.data:
         raise ConsiliumError("Name the patients: --data FILE, or --site NAME to read them as its site.yaml says.")
-    if options.out.exists() and not options.overwrite:
-        raise ConsiliumError(f"{options.out} exists. Choose another --out, or pass --overwrite.")
     saved = SavedModel.read(options.model)
     if options.site:
         mapping = SiteFile.read(options.folder).data
-        if options.data:
-            mapping = mapping.model_copy(update={"file": str(options.data.resolve())})
-        patients = load_patients(saved.study, mapping, options.folder, for_prediction=True)
+        base, mappings = options.folder, [mapping, mapping.reading(options.data.resolve()) if options.data else mapping]
+    else:
+        base, by_hospital = example_mappings(saved.study, options.data.expanduser())
+        mappings = list(by_hospital.values())
+    inputs = [table.path(base) for mapping in mappings for table in mapping.tables]
+    inputs += [base / table.database for mapping in mappings for table in mapping.tables if table.database]
+    require_room(options.out, inputs, overwrite=options.overwrite, waterfall=options.waterfall is not None)
+    if options.site:
+        patients = load_patients(saved.study, mappings[-1], base, for_prediction=True)
     else:
         patients = load_example(saved.study, options.data, for_prediction=True)
     predict(saved, patients, options.out, explain=options.explain, waterfall=options.waterfall)

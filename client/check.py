@@ -7,11 +7,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from client.data.example import with_example
 from client.data.findings import Findings
-from client.data.load import Request, read_patients
+from client.data.load import Request, read_site
 from client.data.mapping import DataMapping
 from client.data.patients import Patients
+from common.limits import check_study_size
 from common.study import Study
 
 WRONG_UNIT_SHARE = 0.2
@@ -19,8 +19,9 @@ WRONG_UNIT_SHARE = 0.2
 
 def check(study: Study, mapping: DataMapping, base: Path) -> None:
     """Print the report, or raise one DataError that lists every problem."""
+    check_study_size(study)
     findings = Findings()
-    patients = read_patients(study, with_example(study, mapping), base, Request(), findings)
+    patients = read_site(study, mapping, base, Request(), findings)
     findings.raise_problems()
 
     console = Console(markup=False, highlight=False, emoji=False)
@@ -29,6 +30,8 @@ def check(study: Study, mapping: DataMapping, base: Path) -> None:
     console.print(_variables(study, patients, findings))
     for what, count in findings.notes.items():
         console.print(f"Note: {what}: {count:,}", soft_wrap=True)
+    for doubt in dict.fromkeys(findings.doubts):
+        console.print(f"Warning: {doubt}", style="yellow", soft_wrap=True)
     for name, count in findings.out_of_range.items():
         if count > WRONG_UNIT_SHARE * findings.recorded[name]:
             variable = study.all_variables[name]

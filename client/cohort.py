@@ -1,7 +1,7 @@
 """A hospital's patients within one run: their split, the values shared so far, and what is cached from both."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from client.data.patients import Patients
 from client.site import Site
 from common.columns import Column, columns_of
+from common.familiarity import Familiar
 from common.parts import PARTS, TEST, TRAIN, VALIDATION, Part
 from common.plan import Plan
 from common.policy import Reason, Refusal
@@ -44,25 +45,32 @@ def split_patients(patients: Patients, seed: int, validation: float, test: float
     return np.select([place < test, place < test + validation], [TEST, VALIDATION], TRAIN).astype(np.int8)
 
 
-def column_values(values: Array, column: Column, rows: Array | slice) -> Array:
+def column_values(values: Array, column: Column, rows: Array | slice, familiar: Familiar | None = None) -> Array:
     """A missing category is missing in every one of its columns."""
     raw = values[:, column.feature][rows]
+    raw = familiar.as_taken(raw) if familiar else raw
     return raw if column.level is None else np.where(np.isnan(raw), np.nan, raw == column.level)
 
 
-def design(values: Array, columns: Sequence[Column], rows: Array) -> Array:
+def _columns(values: Array, columns: Sequence[Column], rows: Array, familiar: Iterable[Familiar]) -> Iterator[Array]:
+    known = {one.feature: one for one in familiar}
+    return (column_values(values, column, rows, known.get(column.feature)) for column in columns)
+
+
+def design(values: Array, columns: Sequence[Column], rows: Array, familiar: Iterable[Familiar] = ()) -> Array:
     """[rows, columns], with NaN for missing."""
     table: Array = np.empty((len(rows), len(columns)), order="F")
-    for place, column in enumerate(columns):
-        table[:, place] = column_values(values, column, rows)
+    for place, column in enumerate(_columns(values, columns, rows, familiar)):
+        table[:, place] = column
     return table
 
 
-def tree_columns(values: Array, columns: Sequence[Column], rows: Array, bins: Bins) -> Iterator[Array]:
+def tree_columns(
+    values: Array, columns: Sequence[Column], rows: Array, bins: Bins, familiar: Iterable[Familiar] = ()
+) -> Iterator[Array]:
     """Each column as trees see it."""
-    for place, column in enumerate(columns):
-        raw, origin = column_values(values, column, rows), bins.origin(place)
-        yield (raw - origin if origin else raw).astype(np.float32)
+    for place, raw in enumerate(_columns(values, columns, rows, familiar)):
+        yield (raw - origin if (origin := bins.origin(place)) else raw).astype(np.float32)
 
 
 def chunks(rows: Array) -> Iterator[Array]:

@@ -8,10 +8,10 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from client.cautions import in_words
 from client.data.patients import Patients
 from client.explanation import Contributions
 from client.fonts import covering_fonts
-from client.prediction import in_words
 from common.study import Study
 from common.values import Array
 

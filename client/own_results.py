@@ -6,6 +6,7 @@ import numpy as np
 
 from client import scoring
 from client.averaging import own_layers
+from client.cautions import cautions, missing_inputs
 from client.cohort import Cohort, column_values
 from common.command import log
 from common.files import write_csv
@@ -24,6 +25,7 @@ def keep(cohort: Cohort, saved: SavedModel) -> None:
     shutil.rmtree(cohort.folder / own_layers.FOLDER, ignore_errors=True)
     _describe_patients(cohort)
     _describe_performance(cohort, saved)
+    _list_cautions(cohort, saved)
     log.info("%s has finished. Its copy of the model and its own tables are in %s.", cohort.name, cohort.folder)
 
 
@@ -40,6 +42,14 @@ def _describe_patients(cohort: Cohort) -> None:
         count = None if column.numeric else int(values.sum())
         lines.append((column.name, len(values), len(patients) - len(values), count, *numbers))
     write_csv(cohort.folder / "patients.csv", ("variable", "present", "missing", "count", "mean", "sd"), lines)
+
+
+def _list_cautions(cohort: Cohort, saved: SavedModel) -> None:
+    """The held-out patients whose inputs are unlike those of training."""
+    held_out = cohort.patients.take(cohort.rows_for_local_use(*PARTS[1:]))
+    texts = cautions(saved, held_out.values, missing_inputs(saved, held_out.values)[1])
+    if len(rows := np.flatnonzero(texts)):
+        write_csv(cohort.folder / "cautions.csv", ("id", "caution"), zip(held_out.ids[rows], texts[rows], strict=True))
 
 
 def _describe_performance(cohort: Cohort, saved: SavedModel) -> None:

@@ -24,7 +24,7 @@ from common.questions.preparation import (
 from common.study import Feature
 from common.values import Array
 
-_FEWEST_TO_COMPARE = 5
+_FEWEST_TO_COMPARE, _FEWEST_TO_LACK = 5, 20
 
 
 def flow(cohort: Cohort, _: Flow) -> FlowCounts:
@@ -81,7 +81,9 @@ def drift(cohort: Cohort, question: Drift) -> Flags:
             question.mean[place] + mean[place],
             question.mean[place] + others_mean[place],
         )
-    return Flags(far.astype(np.int64))
+    patients = len(cohort.rows(*question.parts))
+    blank = (count == 0) & (patients >= _FEWEST_TO_LACK) & (2 * others > question.patients - patients)
+    return Flags(far.astype(np.int64), blank.astype(np.int64))
 
 
 def count_below(cohort: Cohort, question: CountBelow) -> IntervalCounts:

@@ -31,9 +31,10 @@ def inputs(model: Inputs | TreeModel, study: Study, values: Array, rows: Array) 
     """[rows, model's columns], prepared as the model was trained."""
     every = columns_of(study.features)
     columns = [every[place] for place in model.columns]
+    familiar = model.familiar if isinstance(model, Model) else ()
     if isinstance(model, TreeModel):
-        return np.stack(list(tree_columns(values, columns, rows, model.forest.bins))).T
-    table = design(values, columns, rows)
+        return np.stack(list(tree_columns(values, columns, rows, model.forest.bins, familiar))).T
+    table = design(values, columns, rows, familiar)
     for place, shape in enumerate(model.scaling.shapes):
         if shape:
             table[:, place] = shape.apply(table[:, place])

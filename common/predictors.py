@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt
 
 from common.columns import columns_of
 from common.errors import ConsiliumError
+from common.familiarity import Familiar
 from common.files import read_json, write_atomically
 from common.settings import NetworkSettings
 from common.study import Study
@@ -64,13 +65,18 @@ class Inputs(Value):
         return Inputs(columns=tuple(self.columns[place] for place in places), scaling=scaling)
 
 
-class LinearModel(Inputs):
+class _Informed(Value):
+    familiar: tuple[Familiar, ...] = ()
+    """Empty where training disclosed nothing exact, and in models of format 1."""
+
+
+class LinearModel(Inputs, _Informed):
     kind: Literal["linear"] = "linear"
     weights: Floats
     """[margins, 1 + columns], the intercept first"""
 
 
-class NetworkModel(Inputs):
+class NetworkModel(Inputs, _Informed):
     kind: Literal["network"] = "network"
     settings: NetworkSettings
     weights: Floats32
@@ -82,7 +88,7 @@ def linear_margins(weights: Array, table: Array) -> Array:
     return np.asarray(table @ weights[:, 1:].T + weights[:, 0])
 
 
-class TreeModel(Value):
+class TreeModel(_Informed):
     kind: Literal["trees"] = "trees"
     columns: Columns
     forest: Forest
@@ -105,6 +111,11 @@ def input_names(model: Model, study: Study) -> tuple[str, ...]:
         every[place].name + (f" {'-' if origin > 0 else '+'} {abs(origin)!r}".removesuffix(".0") if origin else "")
         for place, origin in zip_longest(model.columns, origins)
     )
+
+
+def used_features(model: Model, study: Study) -> list[int]:
+    every = columns_of(study.features)
+    return sorted({every[place].feature for place in model.columns})
 
 
 def named_shapes(model: Model, study: Study) -> dict[str, tuple[Shape, ...]]:

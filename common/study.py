@@ -46,7 +46,7 @@ class Study(Section):
     time_series: TimeSeries | None = None
     include: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
     exclude: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
-    stays: Literal["all", "first"] = "all"
+    stays: Literal["all", "first"] | None = None
     censored: Censored = "error"
     max_missing: float = Field(1.0, ge=0, le=1)
     scores: dict[Name, Score] = Field(default_factory=dict, max_length=MAX_RULES)
@@ -89,8 +89,11 @@ class Study(Section):
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the content. Comments, layout and defaults written out do not change it."""
-        content = json.dumps(self.model_dump(mode="json", exclude_defaults=True), separators=(",", ":"))
-        return hashlib.sha256(content.encode()).hexdigest()
+        # `stays: all` keeps the same patients as no `stays` does, so approvals that were given for either still hold.
+        content = self.model_dump(
+            mode="json", exclude_defaults=True, exclude={"stays"} if self.stays == "all" else None
+        )
+        return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
 
     @model_validator(mode="before")
     @classmethod

@@ -18,6 +18,7 @@ from server.preparation import Survey
 from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
 from server.publication.cautions import cautions, driven_by_extremes, miscalibration
 from server.publication.cells import withheld_rows
+from server.publication.inputs import blank_everywhere, input_cautions
 from server.publication.population import describe, features_with_small_cells, patient_flow
 from server.results import Comparison, Loss, Results, StudyFacts, Timing
 
@@ -104,7 +105,8 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
     threshold = assessment.thresholds[label]
     given: Literal["settings", "saved model"] = "saved model" if job.saved and not settings.threshold else "settings"
     is_miscalibrated = any(miscalibration(assessment.held_out(), study.classes, factor=1.2))
-    alarms = (*main.fitted.alarms, *miscalibration(assessment.held_out(), study.classes))
+    miscalibrated, is_saved = miscalibration(assessment.held_out(), study.classes), job.saved is not None
+    alarms = (*main.fitted.alarms, *miscalibrated, *blank_everywhere(study, survey, model, is_saved=is_saved))
     results = Results(
         run=run,
         study=StudyFacts(
@@ -141,6 +143,7 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
         notes=tuple(notes),
         warnings=(
             *alarms,
+            *input_cautions(study, survey, model, settings.min_cell, is_saved=is_saved),
             *driven_by_extremes(
                 study, survey, main.fitted.weighted_deviations, settings.min_cell, fits_badly=is_miscalibrated
             ),

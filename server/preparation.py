@@ -8,6 +8,7 @@ import numpy as np
 
 from common.columns import columns_of
 from common.errors import ConsiliumError
+from common.features import Feature
 from common.parts import Part
 from common.predictors import Scaling, margin_count
 from common.questions.preparation import Census, Drift, Moments, MomentSums
@@ -40,6 +41,14 @@ class Spread(NamedTuple):
         return cls(sums.present, centre + shift, np.where(deviation > 1e-15 * np.abs(centre), deviation, 0))
 
 
+def level_counts(feature: Feature, first_column: int, spread: Spread) -> Array:
+    """The patients at each level; for a flag, with no and with yes; for a number, nothing."""
+    shares = spread.mean[first_column : first_column + len(feature.levels)]
+    if feature.kind == "flag":
+        shares = np.array([1 - spread.mean[first_column], spread.mean[first_column]])
+    return np.asarray(np.rint(shares * spread.present[first_column]), int)
+
+
 def pooled_spread(federation: Federation, parts: tuple[Part, ...]) -> Spread:
     """The second pass is about the mean, so that a large offset costs no precision."""
     centre = np.zeros(len(columns_of(federation.plan.study.features)))
@@ -55,6 +64,8 @@ class Survey(NamedTuple):
     census: dict[Part, Array]
     spread: Spread
     drifting: list[str]
+    blank_somewhere: list[str]
+    """Variables that a hospital lacks wholly, and most patients elsewhere have."""
     cells: dict[int, Cells]
     """Of each number, by its column."""
 
@@ -72,12 +83,17 @@ def survey_patients(federation: Federation) -> Survey:
     if not census.any():
         raise ConsiliumError("No patient is left to judge a model on. Check the study's exclusions and the split.")
     spread = pooled_spread(federation, parts)
-    flags = federation.total(Drift(parts=parts, **spread._asdict())).hospitals
+    flags = federation.total(Drift(parts=parts, patients=int(census.sum()), **spread._asdict()))
     numeric = [place for place, column in enumerate(every) if column.numeric]
     return Survey(
         dict(zip(parts, census, strict=True)),
         spread,
-        [every[place].name for place in np.flatnonzero(flags)],
+        [every[place].name for place in np.flatnonzero(flags.hospitals)],
+        list(
+            dict.fromkeys(
+                federation.plan.study.features[every[place].feature].variable for place in np.flatnonzero(flags.blank)
+            )
+        ),
         column_cells(federation, parts, numeric, spread.deviation > 0, _QUANTILE_BINS),
     )
 

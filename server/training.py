@@ -9,6 +9,7 @@ from common.columns import columns_of
 from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Settings
 from server.checkpoint import Checkpoint, inner
 from server.explanation import pooled_importance
+from server.familiarity import informed
 from server.federation import Federation
 from server.fitting import Fitted, Task
 from server.preparation import Prepared, usable_columns
@@ -59,8 +60,10 @@ def train(
     task = Task(federation, prepared, usable_columns(federation, prepared, candidate.features), checkpoint, name)
     features = federation.plan.study.features
     every = columns_of(features)
-    if candidate.top_k is None or candidate.top_k >= len({every[place].feature for place in task.columns}):
-        return algorithm_for(candidate)(task)
-    top = _top_features(task, candidate.top_k)
-    fitted = algorithm_for(candidate)(replace(task, columns=tuple(c for c in task.columns if every[c].feature in top)))
-    return fitted.model_copy(update={"selected": tuple(features[index].name for index in top)})
+    selected: tuple[str, ...] = ()
+    if candidate.top_k is not None and candidate.top_k < len({every[place].feature for place in task.columns}):
+        top = _top_features(task, candidate.top_k)
+        task = replace(task, columns=tuple(place for place in task.columns if every[place].feature in top))
+        selected = tuple(features[index].name for index in top)
+    fitted = algorithm_for(candidate)(task)
+    return fitted.model_copy(update={"model": informed(task, fitted.model), "selected": selected})

@@ -1,6 +1,7 @@
 """Flags and categories: from a hospital's spellings to the study's levels."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from client.data.findings import Findings
@@ -16,22 +17,28 @@ _FLAG_SPELLINGS = {"0": 0, "no": 0, "n": 0, "false": 0, "1": 1, "yes": 1, "y": 1
 
 
 class _Spellings:
-    """Looks text up exactly, and failing that whatever its case and spaces, with 2.0 the same as 2."""
+    """Looks text up exactly, and failing that whatever its case and spaces, with 2.0 the same as 2.
+
+    Zeros can be part of a code, though: in ICD-9, 0340 is not 340, nor 250.00 250.0.
+    """
 
     def __init__(self, meanings: Mapping[str, float]) -> None:
         self._exact = meanings
         self._loose: dict[str | float, float | None] = {}
         for text, meaning in meanings.items():
-            key = self._key(text)
-            self._loose[key] = meaning if self._loose.get(key, meaning) == meaning else None
+            is_subcode = re.fullmatch(r"\d\d+\.\d*", plain(text))
+            for key in {plain(text), plain(text) if is_subcode else self._key(text)}:
+                self._loose[key] = meaning if self._loose.get(key, meaning) == meaning else None
 
     def get(self, text: str) -> float | None:
-        return self._exact[text] if text in self._exact else self._loose.get(self._key(text))
+        if text in self._exact:
+            return self._exact[text]
+        return self._loose.get(plain(text) if plain(text) in self._loose else self._key(text))
 
     @staticmethod
     def _key(text: str) -> str | float:
-        number = as_number(plain(text))
-        return plain(text) if number is None else number
+        number = as_number(text := plain(text))
+        return text if number is None or re.match(r"0\d", text) else number
 
 
 def read_codes(
@@ -56,8 +63,11 @@ def read_codes(
             )
         own[text] = index
     known.insert(0, _Spellings(own))
+    has_commas = (cells.table.source.decimal or cells.table.decimal) == "comma"
 
     def read(text: str) -> float:
+        if has_commas:
+            text = re.sub(r"^(\d+),000$", r"\1", text)
         if (index := _look_up(text, known)) is None:
             fix = "Say what it means under `values`, or list it under `missing`."
             raise Unreadable(f"is none of {listing(levels, len(levels))}. {fix}")

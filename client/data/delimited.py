@@ -5,8 +5,8 @@ import csv
 import io
 import lzma
 import zipfile
+import zlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,11 +16,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from bs4.dammit import UnicodeDammit
 
 from client.data.findings import Findings
+from client.data.limits import require_cells
 from client.data.mapping import Source
+from client.data.streams import TextFile, text_files
 from client.data.table import (
     HEADER_WITHIN,
+    SPACE,
     Indices,
     Mark,
     Table,
@@ -31,16 +35,22 @@ from client.data.table import (
     no_header,
     row_list,
 )
+from client.data.trimmings import ROW_COUNT, RULE, without_trimmings
 from common.errors import DataError
 
 SEPARATORS = ",;\t|"
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-HEAD_CHARACTERS = 1 << 20
+HEAD_BYTES = 1 << 22
 BLOCK_BYTES = 1 << 20
+MOST_UNEVEN = 200_000
 
 
 @dataclass(frozen=True)
 class _Layout:
+    file: TextFile
+    encoding: str
+    in_doubt: bool
+    """Whether the encoding is one that nothing in a file can confirm."""
+    matches: int
     separator: str
     header: list[str]  # as wide as the rows of data
     lines_before: int  # above the first row of data
@@ -48,42 +58,54 @@ class _Layout:
     has_rows: bool
 
 
-def read_delimited(path: Path, label: str, source: Source, wanted: Collection[str], findings: Findings) -> Table:
+def read_delimited(path: Path, source: Source, wanted: Collection[str], findings: Findings) -> Table:
     """The columns whose folded names are wanted."""
+    label = str(source.file)
     try:
-        layout = _find_layout(path, label, source, wanted)
-        return _read(path, label, source, layout, wanted, findings)
+        return _read(source, _best_layout(text_files(path, label, source.member), source, wanted), wanted, findings)
     except UnicodeError:  # UTF-16 with no byte-order mark
-        raise _wrong_encoding(label, source) from None
-    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise _wrong_encoding(label, source.encoding or "UTF-8") from None
+    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"Cannot read {label}: {error}. Is it cut short, or not what its name says?") from None
+    except NotImplementedError:
+        raise DataError(f"{label} is packed by a method that cannot be read. Unpack it, and name the file.") from None
     except (pa.ArrowInvalid, csv.Error) as error:
         raise DataError(f"Cannot split {label} into cells: {error}. Is a quotation mark left open?") from None
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    suffix = path.suffix.lower()
-    if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
-            if len(names) != 1:
-                raise DataError(f"{path.name} holds {len(names)} files. Unpack it, and name the one to read.")
-            with archive.open(names[0]) as file:
-                yield file
-    else:
-        with lzma.open(path) if suffix == ".xz" else pa.input_stream(path, COMPRESSIONS.get(suffix)) as stream:
-            yield stream
+def _best_layout(files: list[TextFile], source: Source, wanted: Collection[str]) -> _Layout:
+    """Of several files in a zip, the one whose header names the most of the wanted columns."""
+    if len(files) == 1:
+        return _find_layout(files[0], source, wanted)
+    layouts = []
+    for file in files:
+        with Findings().gathering():
+            layouts.append(_find_layout(file, source, wanted))
+    best = [layout for layout in layouts if layout.matches == max(one.matches for one in layouts)]
+    if len(best) != 1:
+        names = ", ".join(str(one.member) for one in [layout.file for layout in best] or files)
+        raise DataError(
+            f"{source.file}: {'several' if best else 'none'} of these have the columns that are needed, as text: "
+            f"{names}. Name the one to read as `member`, or unpack it."
+        )
+    return best[0]
 
 
-def _find_layout(path: Path, label: str, source: Source, wanted: Collection[str]) -> _Layout:
+def _find_layout(file: TextFile, source: Source, wanted: Collection[str]) -> _Layout:
     """The header is the row, under whichever separator, that names the most of the wanted columns."""
-    with _opened(path) as stream:
-        text = io.TextIOWrapper(stream, source.encoding or "utf-8", errors="replace").read(HEAD_CHARACTERS)
-    if "\0" in text[:1000]:
-        raise _wrong_encoding(label, source)
+    with file.opened() as stream:
+        head = stream.read(HEAD_BYTES)
+    # Cut at a line's end and an even length, so that no character is split.
+    sample = head if len(head) < HEAD_BYTES else head[: (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) // 2 * 2]
+    encoding = source.encoding or UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding
+    encoding = encoding or "utf-8"
+    if in_doubt := not source.encoding and not encoding.startswith("utf"):
+        file = file._replace(label=f"{file.label} (read as {encoding}, for want of `encoding`)")
+    label, text = file.label, io.TextIOWrapper(io.BytesIO(head), encoding, errors="replace").read(BLOCK_BYTES)
+    if 4 * text.count("\0", 0, 1000) > len(text[:1000]):
+        raise _wrong_encoding(label, encoding)
     lines = list(islice(io.StringIO(text.removeprefix("\ufeff")), 2 * HEADER_WITHIN))
-    whole = len(text) < HEAD_CHARACTERS and len(lines) < 2 * HEADER_WITHIN
+    whole = len(text) < BLOCK_BYTES and len(lines) < 2 * HEADER_WITHIN
     if not whole and len(lines) > 1:
         lines.pop()
     splits = {separator: list(_split(lines, separator)) for separator in source.separator or SEPARATORS}
@@ -101,11 +123,12 @@ def _find_layout(path: Path, label: str, source: Source, wanted: Collection[str]
     elif matches:
         (lines_before, header), data = rows[at], rows[at + 1 :]
     elif "\ufffd" in text:
-        raise _wrong_encoding(label, source)
+        raise _wrong_encoding(label, encoding)
     else:
         raise no_header(label, rows[0][1] if rows else [], wanted)
 
     # Some programs end each row, or only the header, with one more separator.
+    data = [(end, cells) for end, cells in data if not _is_trimming(separator.join(cells))]
     if len(widths := {len(cells) for _, cells in data}) == 1:
         width = widths.pop()
         if not any("".join(cells[min(width, len(header)) :]).strip() for _, cells in [(0, header), *data]):
@@ -113,7 +136,13 @@ def _find_layout(path: Path, label: str, source: Source, wanted: Collection[str]
     cells = {cell for _, cells in data for cell in cells}
     commas = decimal_mark(cell for cell in cells if "," in cell)
     decimal = decimal_mark(cells) or (None if commas or separator == ";" else "point")
-    return _Layout(separator, header, lines_before, decimal, has_rows=bool(data) or not whole)
+    return _Layout(
+        file, encoding, in_doubt, matches, separator, header, lines_before, decimal, has_rows=bool(data) or not whole
+    )
+
+
+def _is_trimming(line: str) -> bool:
+    return bool(RULE.fullmatch(line[:10_000]) or ROW_COUNT.fullmatch(line))
 
 
 def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -125,75 +154,86 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
         return  # under the wrong separator, a quotation mark can swallow the rest
 
 
-def _read(
-    path: Path, label: str, source: Source, layout: _Layout, wanted: Collection[str], findings: Findings
-) -> Table:
+def _read(source: Source, layout: _Layout, wanted: Collection[str], findings: Findings) -> Table:
+    label = layout.file.label
     chunks: dict[int, list[pa.Array]] = {at: [] for at, name in enumerate(layout.header) if fold(name) in wanted}
-    uneven: dict[int, bool] = {}  # rows with another number of cells: whether each holds anything
+    uneven: dict[int, str] = {}  # rows with another number of cells, and what they hold
     # Reading at once holds the unwanted columns in memory too, so it is for tables that are mostly wanted.
-    batches = _at_once(path, source, layout) if 2 * len(chunks) >= len(layout.header) else None
+    batches = _at_once(layout) if 2 * len(chunks) >= len(layout.header) else None
 
-    parsed, swallowing = 0, []
-    blanks: list[Indices] = [np.arange(0)]
-    for batch in batches or _block_by_block(path, source, layout, uneven):
-        arrays = batch.columns
-        blanks.append(parsed + blank_rows(arrays))
-        swallowing += [parsed + row for array in arrays for row in _swallowing(array, layout)]
+    parsed, swallowing, last_row = 0, [], []
+    places: list[Indices] = [np.arange(0)]  # of the filled rows, among those that are even
+    for batch in batches or _block_by_block(layout, uneven):
+        arrays, filled = batch.columns, np.ones(batch.num_rows, bool)
+        filled[blank_rows(arrays)] = False
+        if filled.any():
+            places.append(parsed + np.flatnonzero(filled))
+            swallowing += [parsed + row for array in arrays for row in _swallowing(array, layout)]
+            last_row = [array[places[-1][-1] - parsed].as_py() or "" for array in arrays]
+            for at, column in chunks.items():
+                column.append(arrays[at] if len(places[-1]) == len(filled) else arrays[at].filter(filled))
         parsed += batch.num_rows
-        for at, column in chunks.items():
-            column.append(arrays[at])
+        require_cells(label, parsed, len(chunks))
 
     first = layout.lines_before + 1
-    rows = np.arange(first, first + parsed + len(uneven))
-    rows = np.delete(rows, [number - first for number in uneven]) if uneven else rows
-    filled = np.ones(parsed, bool)
-    filled[np.concatenate(blanks)] = False
-    faulty = [number for number, holds in uneven.items() if holds]
-    if source.footer_rows:
-        footer = sorted([*rows[filled][-source.footer_rows :], *faulty])[-source.footer_rows :]
-        filled &= ~np.isin(rows, footer)
-        faulty = [number for number in faulty if number not in footer]
-    if faulty:
-        findings.problems.append(
-            f"{label}, {row_list(faulty)}: not the header's {len(layout.header)} cells. Put a cell that holds "
-            f"{layout.separator!r} in quotation marks. If these rows close the table, count them in `footer_rows`."
-        )
+    even_before = np.array(list(uneven), np.intp) - first - np.arange(len(uneven))
+
+    def numbered(among_even: Indices) -> Indices:
+        return first + among_even + (np.searchsorted(even_before, among_even, "right") if uneven else 0)
+
+    rows, faulty = numbered(np.concatenate(places)), [number for number, text in uneven.items() if text]
+    if source.footer_rows and (footer := sorted([*rows[-source.footer_rows :], *faulty])[-source.footer_rows :]):
+        rows, faulty = rows[rows < footer[0]], [number for number in faulty if number < footer[0]]
+    if faulty := [number for number in faulty if not _is_trimming(uneven[number])]:
+        findings.problems.append(_uneven(layout, faulty))
     if swallowing:
-        findings.problems.append(f"{label}, {row_list(rows[swallowing])}: an open quotation mark swallows later rows.")
+        where = row_list(numbered(np.array(swallowing)))
+        findings.problems.append(f"{label}, {where}: an open quotation mark swallows later rows.")
 
     columns = {}
     for at in list(chunks):
-        column = pa.chunked_array(chunks.pop(at), pa.string())
+        columns[at] = column = pa.chunked_array(chunks.pop(at), pa.string())[: len(rows)]
         if not batches and pc.any(pc.match_substring(column, "\ufffd")).as_py():
-            raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", source)
-        columns[at] = column if filled.all() else column.filter(filled)
-    return Table(label, source, layout.header, columns, rows[filled], layout.decimal)
+            raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", layout.encoding)
+    table = Table(label, source, layout.header, columns, rows, layout.decimal, encoding_in_doubt=layout.in_doubt)
+    return without_trimmings(table, last_row, findings)
 
 
-def _at_once(path: Path, source: Source, layout: _Layout) -> list[pa.RecordBatch] | None:
+def _uneven(layout: _Layout, rows: list[int]) -> str:
+    return (
+        f"{layout.file.label}, {row_list(rows)}: not the header's {len(layout.header)} cells. Put a cell that holds "
+        f"{layout.separator!r} in quotation marks. If these rows close the table, count them in `footer_rows`."
+    )
+
+
+def _at_once(layout: _Layout) -> list[pa.RecordBatch] | None:
     """The whole table, read on every core; None if it has an uneven row or an invalid byte anywhere."""
     try:
-        with _opened(path) as stream:
-            return list(pyarrow.csv.read_csv(stream, *_options(layout, source.encoding, None)).to_batches())
+        with layout.file.limited(len(layout.header)) as stream:
+            return list(pyarrow.csv.read_csv(stream, *_options(layout, layout.encoding, None)).to_batches())
     except (pa.ArrowInvalid, UnicodeError):
         return None
 
 
-def _block_by_block(path: Path, source: Source, layout: _Layout, uneven: dict[int, bool]) -> Iterator[pa.RecordBatch]:
+def _block_by_block(layout: _Layout, uneven: dict[int, str]) -> Iterator[pa.RecordBatch]:
     """On one thread, where Arrow can give the number of each uneven row that it skips. Invalid bytes become U+FFFD."""
-    decoder = codecs.getincrementaldecoder(source.encoding or "utf-8")("replace")
+    decoder = codecs.getincrementaldecoder(layout.encoding)("replace")
 
     def as_utf8(block: pa.Buffer) -> bytes:
         return decoder.decode(block, final=not len(block)).encode()
 
     def skip(row: Any) -> str:
-        uneven[row.number] = bool(row.text.strip(' \t"\x1a' + layout.separator))
-        return "skip"
+        uneven[row.number] = row.text.strip(f'{SPACE}"{layout.separator}')[:200]
+        return "skip" if len(uneven) < MOST_UNEVEN else "error"
 
     if layout.has_rows:
-        with _opened(path) as stream:
-            text = pa.TransformInputStream(pa.input_stream(stream), as_utf8)
-            yield from pyarrow.csv.open_csv(text, *_options(layout, None, skip))
+        with layout.file.limited(len(layout.header)) as stream:
+            try:
+                yield from pyarrow.csv.open_csv(pa.TransformInputStream(stream, as_utf8), *_options(layout, None, skip))
+            except pa.ArrowInvalid:
+                if len(uneven) < MOST_UNEVEN:
+                    raise
+                raise DataError(_uneven(layout, list(uneven))) from None
 
 
 def _options(layout: _Layout, encoding: str | None, skip: Callable[[Any], str] | None) -> tuple[Any, Any, Any]:
@@ -227,8 +267,8 @@ def _swallowing(column: pa.Array, layout: _Layout) -> list[int]:
     ]
 
 
-def _wrong_encoding(what: str, source: Source) -> DataError:
+def _wrong_encoding(what: str, encoding: str) -> DataError:
     return DataError(
-        f"{what} is not {source.encoding or 'UTF-8'} text. Save it as UTF-8, or give its `encoding`: windows-1252 for "
-        'Western Windows, gb18030 for Chinese, utf-16 for Excel\'s "Unicode Text".'
+        f"{what} is not {encoding.upper()} text. Save it as UTF-8, or give its `encoding`: windows-1252 for Western "
+        "Windows, gb18030 for Chinese, or utf-16-le."
     )

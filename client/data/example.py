@@ -6,12 +6,12 @@ from typing import Any
 
 import pydantic
 
-from client.data.mapping import DataMapping
+from client.data.mapping import DataMapping, parquet_parts
 from common.errors import ConsiliumError
 from common.study import Study
 from common.yamlfile import close_name, explain
 
-PLACES = ("file", "database", "query", "password_env")
+PLACES = ("file", "member", "database", "query", "password_env")
 TABLES = ("joins", "measurements")
 
 
@@ -38,14 +38,17 @@ def with_example(study: Study, mapping: DataMapping) -> DataMapping:
 def example_mappings(study: Study, data: Path) -> tuple[Path, dict[str | None, DataMapping]]:
     """The folder to read from, and the mapping of each hospital in it, or of the pooled data under None."""
     shared, sites = _parts(study)
-    if not data.is_dir():
+    if not data.is_dir() or (not sites and "file" not in shared and parquet_parts(data)):
         own = [site for site in sites.values() if site.get("file") == data.name]
         layout = own[0] if len(own) == 1 else shared
         if data.exists() and any(layout.get(key) for key in TABLES):
             raise ConsiliumError(
                 f"The data of the study {study.name} is several tables. Give their folder, not {data}."
             )
-        return data.parent, {None: _validated(study, _spellings(layout) | {"file": data.name})}
+        data = data if data.name else data.resolve()
+        return data.parent, {
+            None: _validated(study, _spellings(layout) | {"file": data.name, "member": layout.get("member")})
+        }
     if not sites and "file" not in shared:
         raise ConsiliumError(f"{data} is a folder, but the study {study.name} has no `example` of one. Give the file.")
 

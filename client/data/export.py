@@ -1,6 +1,7 @@
 """A hospital's export: its tables, read once and linked to its stays."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -53,9 +54,9 @@ class Export:
         return self.links[: 1 + len(self.mapping.joins)]
 
     def find(self, names: Sequence[str], fix: str) -> tuple[Link, Cells]:
-        """A column from the first patient table that has it."""
-        for link in self.patient_links:
-            if cells := link.table.find(names):
+        """A column from the first patient table that has it, or failing that has it in another spelling."""
+        for loosely, link in product((False, True), self.patient_links):
+            if cells := link.table.find(names, loosely=loosely):
                 return link, cells
         raise no_column([link.table for link in self.patient_links], names, fix)
 
@@ -63,8 +64,9 @@ class Export:
         """A time for each stay, from one column or from a date's and a clock time's."""
         link, _ = self.find(names[:1], f"Give its name as `{key}`.")
         cells = time_cells(link.table, names, key)
-        moments = read_moments(cells, self.findings, self.mapping.missing)
-        return Moments(link.per_stay(cells, moments.seconds, self.findings), moments.zoned)
+        return link.moments_per_stay(
+            cells, read_moments(cells, self.findings, self.mapping.missing_codes), self.findings
+        )
 
     def unmatched_problems(self) -> None:
         """Apply each join's rule for stays that have no row in it."""

@@ -15,6 +15,7 @@ class Findings:
     """Problems stop the reading from giving a result. Notes count what a stated rule changed or left out."""
 
     problems: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # what a person should look at, since nothing else can tell
     notes: Counter[str] = field(default_factory=Counter)
     recorded: Counter[str] = field(default_factory=Counter)  # numbers read, by variable
     out_of_range: Counter[str] = field(default_factory=Counter)
@@ -25,6 +26,7 @@ class Findings:
 
     def add(self, other: "Findings") -> None:
         self.problems += other.problems
+        self.doubts += other.doubts
         self.notes.update(other.notes)
         self.recorded.update(other.recorded)
         self.out_of_range.update(other.out_of_range)
@@ -37,10 +39,12 @@ class Findings:
         except DataError as error:
             self.problems.append(str(error))
 
-    def conclude(self, *, quietly: bool = False) -> None:
+    def conclude(self) -> None:
         """Raise any problem, and otherwise tell whoever runs this of values that became missing."""
         self.raise_problems()
-        if not quietly and (outside := +self.out_of_range):
+        for doubt in dict.fromkeys(self.doubts):
+            log.warning("%s", doubt)
+        if outside := +self.out_of_range:
             counts = ", ".join(f"{name} ({count:,} of {self.recorded[name]:,})" for name, count in outside.items())
             log.warning("Outside the study's range, and so taken as missing: %s. Check the units.", counts)
 

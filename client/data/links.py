@@ -8,8 +8,68 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from client.data.findings import Findings
-from client.data.table import Cells, Floats, Indices, Mask, Table, trimmed
+from client.data.mapping import NO_VALUE
+from client.data.table import Cells, Floats, Indices, Mask, Table, plain, trimmed
+from client.data.times import Moments
 from common.errors import DataError
+
+_UUID = r"^[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$"
+
+
+def _rounded(cells: Cells, example: object, what: str) -> DataError:
+    return DataError(
+        f"{cells.table.label}, column {cells.name!r}: the {what} {example} was stored as a rounded number, so its last "
+        "digits may be lost. Export the column as text."
+    )
+
+
+def _exact_texts(cells: Cells, values: pa.Array, what: str) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy(zero_copy_only=False)
+        if (inexact := ~(np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1))).any():
+            raise _rounded(cells, numbers[inexact][0], what)
+        values = pa.array(numbers.astype(np.int64)) if not (numbers % 1).any() else values
+    return values.cast(pa.large_string())
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    return all(pc.all(pc.match_substring_regex(some, pattern)).as_py() for some in (texts[:20].drop_null(), texts))
+
+
+def _without_decoration(ids: pa.Array, cells: Cells) -> pa.Array:
+    """A program may write every whole number as `7.0`, every UUID in capitals, and no id as `NA`."""
+    if not pa.types.is_string(cells.array.type):
+        return ids
+    if len(signed := ids.filter(pc.match_substring(ids, "+"))):
+        exponents = signed.filter(pc.match_substring_regex(signed, r"^\d([.,]\d+)?[Ee]\+\d+$"))
+        if len(exponents):
+            raise _rounded(cells, exponents[0], "id")
+    if (absent := pc.is_in(ids, pa.array(NO_VALUE, ids.type))).true_count:
+        ids = pc.if_else(absent, None, ids)
+    if _all_match(ids, r"^\d+[.,](0{1,2}|0{4,})$") or _all_match(ids, r"^\d+\.000$"):
+        return pc.replace_substring_regex(ids, r"[.,]0+$", "")
+    return pc.ascii_lower(ids) if _all_match(ids, _UUID) else ids
+
+
+def _one_spelling_each(names: pa.Array) -> pa.Array:
+    first: dict[str, str] = {}
+    return pa.array([name and first.setdefault(plain(name), name) for name in names.to_pylist()], names.type)
+
+
+def _alike(ids: pa.Array) -> pa.Array:
+    return pc.utf8_ltrim(pc.utf8_lower(pc.replace_substring_regex(ids, r"\.0+$", "")), "0")
+
+
+def _require_no_near_miss(cells: Cells, own: pa.Array, theirs: pa.Array) -> None:
+    """Ids that match nothing on either side, but would without their zeros or case, were spelt in two ways."""
+    strays, alone = (some.filter(pc.invert(pc.is_in(some, other))) for some, other in ((own, theirs), (theirs, own)))
+    places = pc.index_in(_alike(strays), _alike(alone))
+    if places.null_count < len(places):
+        stray, match = strays.filter(places.is_valid())[0].as_py(), alone[places.drop_null()[0].as_py()].as_py()
+        raise DataError(
+            f"{cells.table.label}, column {cells.name!r}: this table has the id {stray!r} where the patient table has "
+            f"{match!r}, and {len(places) - places.null_count:,} in all differ so. Export the ids alike, as text."
+        )
 
 
 @dataclass(frozen=True)
@@ -21,9 +81,17 @@ class Ids:
 
     @classmethod
     def read(cls, cells: Cells, fill_down: bool, findings: Findings, what: str = "id") -> "Ids":
+        """Hospitals' names are the same whatever their case. Ids are not."""
         encoded = pc.dictionary_encode(cells.array).combine_chunks()
-        written = encoded.dictionary.cast(pa.large_string())
-        if (tidy := trimmed(written)).equals(written):
+        written = _exact_texts(cells, encoded.dictionary, what)
+        tidy = trimmed(written) if pa.types.is_string(cells.array.type) else written
+        tidy = _one_spelling_each(tidy) if what == "hospital" else _without_decoration(tidy, cells)
+        if cells.table.encoding_in_doubt and not pc.all(pc.string_is_ascii(tidy)).as_py():
+            example = tidy.filter(pc.invert(pc.string_is_ascii(tidy)))[0].as_py()
+            findings.doubts.append(
+                f"{cells.table.label}, column {cells.name!r}: check that {example!r} is spelt right."
+            )
+        if tidy.equals(written):
             distinct, codes = written, encoded.indices
         else:
             merged = tidy.dictionary_encode()
@@ -46,6 +114,11 @@ class Ids:
 
     def take(self, index: Indices | Mask) -> "Ids":
         return Ids(self.distinct, self.codes[index])
+
+    def groups(self) -> dict[str, Indices]:
+        """Each id's rows."""
+        ends = np.cumsum(np.bincount(self.codes, minlength=len(self.distinct)))
+        return dict(zip(self.distinct.to_pylist(), np.split(np.argsort(self.codes, kind="stable"), ends), strict=False))
 
     def texts(self) -> NDArray[np.object_]:
         return np.asarray(self.distinct.to_numpy(zero_copy_only=False)[self.codes])
@@ -86,6 +159,8 @@ class Link:
                 f"{table.label}, column {cells.name!r}: no id matches the patient table's. This one has "
                 f"{own.distinct[0].as_py()!r}, and that one {stay_ids.distinct[0].as_py()!r}. Check `id` and `per`."
             )
+        if len(rows) < len(codes):
+            _require_no_near_miss(cells, own.distinct, stay_ids.distinct)
         findings.note(f"{table.label}: rows left out, whose id is not in the patient table", len(codes) - len(rows))
         codes, by_code = codes[rows], np.argsort(stay_ids.codes, kind="stable")
         if len(by_code) == len(stay_ids.distinct):
@@ -99,6 +174,12 @@ class Link:
     def matched(self) -> Mask:
         """The stays that have a row here."""
         return np.bincount(self.stays, minlength=self.count) > 0
+
+    def moments_per_stay(self, cells: Cells, moments: Moments, findings: Findings) -> Moments:
+        self.per_stay(cells, moments.local, findings)
+        return moments.map(
+            lambda values: self.per_stay(cells, np.where(np.isnan(moments.local), np.nan, values), Findings())
+        )
 
     def per_stay(self, cells: Cells, values: Floats, findings: Findings) -> Floats:
         """From a value for each row to one for each stay. A stay's rows may be blank, but may not disagree."""

@@ -1,6 +1,7 @@
 """From a study and a site's mapping to its patients."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -13,18 +14,22 @@ from client.data.columns import Spelling
 from client.data.example import example_mappings, with_example
 from client.data.export import Export
 from client.data.findings import Findings
+from client.data.keys import column_faults, table_faults
+from client.data.limits import MAX_VALUES
 from client.data.links import Ids
 from client.data.mapping import DataMapping
+from client.data.outcome import outcome_of, require_sound_outcome, with_flags
 from client.data.patients import Patients
 from client.data.selection import check_parts, repeated_rows, select
 from client.data.series import series_features
-from client.data.table import Floats
+from client.data.table import Floats, listing
+from common.errors import DataError
 from common.parts import PARTS
 from common.study import Study
 from common.variables import Variable
-from common.yamlfile import close_name
 
 MAX_THREADS = 8
+FEWEST_TO_BE_BLANK = 20
 PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
 
 
@@ -36,6 +41,7 @@ class Request:
     for_prediction: bool = False
     site_column: str | None = None
     first_row: int = 1  # where there is no id
+    at_a_site: bool = False
 
 
 def load_patients(
@@ -43,7 +49,7 @@ def load_patients(
 ) -> Patients:
     """One hospital's patients. Relative paths start at `base`. One DataError lists every problem."""
     findings = Findings()
-    patients = read_patients(study, with_example(study, mapping), base, Request(split_column, for_prediction), findings)
+    patients = read_site(study, mapping, base, Request(split_column, for_prediction), findings)
     findings.conclude()
     return patients
 
@@ -62,8 +68,20 @@ def load_example(
             patients = read_patients(study, mapping, base, request, own)
             parts.append(patients if site is None else replace(patients, sites=np.full(len(patients), site, object)))
             findings.add(own)
-    findings.conclude(quietly=not for_prediction)
+    try:
+        findings.conclude()
+    except DataError as error:
+        if re.search(r"`(?!stays: all`)[a-z_]+[`:]", str(error)):
+            raise DataError(f"{error}\nWith no site file, such keys go under `example:` in the study file.") from None
+        raise
     return parts[0] if len(parts) == 1 else _pooled(parts)
+
+
+def read_site(study: Study, own: DataMapping, base: Path, request: Request, findings: Findings) -> Patients:
+    """By a hospital's site file, which can say what the hospital lacks, and is held to every key in it."""
+    mapping = with_example(study, own)
+    findings.problems += table_faults(own, mapping, study, base)
+    return read_patients(study, mapping, base, replace(request, at_a_site=True), findings)
 
 
 def read_patients(study: Study, mapping: DataMapping, base: Path, request: Request, findings: Findings) -> Patients:
@@ -72,33 +90,39 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     spellings = [
         Spelling.of(name, variable, study, mapping) for name, variable in variables.items() if not variable.when
     ]
-    _check_keys(study, mapping, findings)
+    findings.problems += column_faults(mapping, _needed(study, for_prediction=False))
     names = [name for spelling in spellings for name in spelling.names]
     export = Export(
         mapping, base, study.id, [*names, *filter(None, [request.split_column, request.site_column])], findings
     )
     export.unmatched_problems()
+    if export.count * len(study.features) > MAX_VALUES:
+        raise DataError(
+            f"{export.count:,} rows of {len(study.features):,} features are past the limit of {MAX_VALUES:,}."
+        )
 
     values = np.empty((export.count, len(study.features)), order="F")
     homes = {feature.name: values[:, index] for index, feature in enumerate(study.features)}
-    columns = _patient_columns(export, [each for each in spellings if each.variable.type != "series"], homes)
     sites, parts = _sites(export, request.site_column), _parts(export, request.split_column)
+    single = [each for each in spellings if each.variable.type != "series"]
+    columns, as_written = _patient_columns(export, single, homes, sites)
+    if request.at_a_site and not request.for_prediction:
+        _require_no_blank_column(export, [each for each in single if each.name in homes])
     repeated = repeated_rows(export, sites, [*columns.values(), *([] if parts is None else [parts])])
     if study.time_series and (series := [spelling for spelling in spellings if spelling.variable.type == "series"]):
         with findings.gathering():
             columns |= series_features(export, series, study.time_series, repeated, not request.for_prediction)
     unread = np.full(export.count, np.nan)
     columns = dict.fromkeys([*study.all_features, *variables], unread) | columns
-    for name, variable in variables.items():
-        if variable.when:
-            columns[name] = variable.when.flag(study.all_features, columns)
+    columns = with_flags(study, variables, columns)
 
     excluded: dict[str, int] = {}
     if request.for_prediction:
         outcome, keep = np.full(export.count, -1.0), np.ones(export.count, bool)
     else:
-        outcome = _outcome(study, columns)
+        outcome = outcome_of(study, columns)
         keep, excluded = select(study, export, columns, outcome, repeated, sites)
+        require_sound_outcome(study, export, columns, as_written, keep)
         if parts is not None:
             check_parts(export, parts, keep, sites)
 
@@ -118,22 +142,49 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     )
 
 
-def _patient_columns(export: Export, spellings: Sequence[Spelling], homes: Mapping[str, Floats]) -> dict[str, Floats]:
-    """Each variable on a thread, written straight into its home among the features if it has one."""
+def _patient_columns(
+    export: Export, spellings: Sequence[Spelling], homes: Mapping[str, Floats], sites: Ids | None
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Each variable on a thread, written straight into its home among the features if it has one.
 
-    def read(spelling: Spelling) -> tuple[Floats, Findings]:
+    Also, as they were written, those that had values out of range.
+    """
+    hospitals = sites.groups() if sites and len(sites.distinct) > 1 else {}
+
+    def read(spelling: Spelling) -> tuple[Floats, Floats | None, Findings]:
         column, findings = homes[spelling.name] if spelling.name in homes else np.empty(export.count), Findings()
         with findings.gathering():
-            column[:] = spelling.per_stay(export, findings)
+            written = spelling.per_stay(export, findings)
+            column[:] = spelling.within_range(written, findings) if spelling.variable.type == "number" else written
+            if findings.out_of_range[spelling.name]:
+                spelling.require_mostly_within(written)
+                for name, rows in hospitals.items():
+                    spelling.require_mostly_within(written[rows], f" at {name}")
+                return column, written, findings
         if findings.problems:
             column[:] = np.nan
-        return column, findings
+        return column, None, findings
 
     with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as threads:
-        results = list(threads.map(read, spellings))
-    for _, findings in results:
+        results = dict(zip((spelling.name for spelling in spellings), threads.map(read, spellings), strict=True))
+    for *_, findings in results.values():
         export.findings.add(findings)
-    return {spelling.name: column for spelling, (column, _) in zip(spellings, results, strict=True)}
+    as_written = {name: written for name, (_, written, _) in results.items() if written is not None}
+    return {name: column for name, (column, *_) in results.items()}, as_written
+
+
+def _require_no_blank_column(export: Export, spellings: Sequence[Spelling]) -> None:
+    """An export that lost a column looks just like a hospital that never measures it."""
+    blank = []
+    for spelling in spellings if export.count >= FEWEST_TO_BE_BLANK else ():
+        with Findings().gathering():
+            if not spelling.column.absent and export.find(spelling.names, "")[1].is_blank():
+                blank.append(spelling.name)
+    if blank:
+        export.findings.problems.append(
+            f"Blank for every patient: {listing(blank, len(blank))}. Check the export or, if this hospital does not "
+            f"record it, say `{blank[0]}: {{absent: true}}` under `columns`."
+        )
 
 
 def _needed(study: Study, for_prediction: bool) -> dict[str, Variable]:
@@ -146,35 +197,6 @@ def _needed(study: Study, for_prediction: bool) -> dict[str, Variable]:
         if name in needed and variable.when:
             needed |= {study.all_features[feature].variable for feature in variable.when.names}
     return {name: variable for name, variable in study.all_variables.items() if name in needed}
-
-
-def _check_keys(study: Study, mapping: DataMapping, findings: Findings) -> None:
-    """A setting that would have no effect is a mistake."""
-    known = _needed(study, for_prediction=False)
-    for name, column in mapping.columns.items():
-        for_numbers = (
-            column.unit or column.since_admission or column.before_admission or column.factor != 1 or column.offset
-        )
-        if name not in known:
-            findings.problems.append(f"columns.{name}: the study has no such variable.{close_name(name, known)}")
-        elif known[name].when:
-            findings.problems.append(f"columns.{name}: the study works this out as `{known[name].when}`. Remove it.")
-        elif for_numbers and known[name].type in ("flag", "category"):
-            findings.problems.append(f"columns.{name}: a {known[name].type} has no unit. Recode it under `values`.")
-        elif (column.since_admission or column.before_admission) and known[name].type == "series":
-            findings.problems.append(f"columns.{name}: a series cannot be counted from admission.")
-
-
-def _outcome(study: Study, columns: Mapping[str, Floats]) -> Floats:
-    """The first class whose condition holds. One that a missing value leaves open makes the outcome unknown."""
-    if study.outcome.column:
-        return columns[study.outcome.column]
-    rest = [index for index, name in enumerate(study.classes) if name not in study.outcome.when]
-    outcome = np.array(rest[0] if rest else np.nan)
-    for name, condition in reversed(study.outcome.when.items()):
-        holds = condition.flag(study.all_features, columns)
-        outcome = np.where(holds == 0, outcome, holds * study.classes.index(name))
-    return outcome
 
 
 def _sites(export: Export, column: str | None) -> Ids | None:

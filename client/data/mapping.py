@@ -1,7 +1,8 @@
 """The `data:` section of a site file: where the study's variables are at this hospital, and how they are spelt."""
 
+import re
 from fractions import Fraction
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -10,6 +11,25 @@ from common.variables import Censored
 from common.yamlfile import Section
 
 TimeUnit = Literal["seconds", "minutes", "hours", "days", "years"]
+Kind = Literal["text", "workbook", "Parquet", "database"]
+
+WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
+ONLY_FOR: dict[str, tuple[Kind, ...]] = {
+    "sheet": ("workbook",),
+    "header": ("text", "workbook"),
+    "footer_rows": ("text", "workbook"),
+    "separator": ("text",),
+    "encoding": ("text",),
+    "member": ("text",),
+}
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """Writers hide their marks and drafts behind `_` and `.`."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in PARQUET) if folder.is_dir() else ()
+    return sorted(
+        path for path in found if path.is_file() and not any(name[0] in "_." for name in path.relative_to(folder).parts)
+    )
 
 
 def _listed(value: Any) -> Any:
@@ -39,11 +59,23 @@ def _encoding(name: str) -> str:
     return name
 
 
+def pattern_fault(pattern: str) -> str | None:
+    """strptime fills in what a pattern leaves out, without a word."""
+    given = set(re.findall(r"%(.)", pattern))
+    has_day = "j" in given or ("d" in given and given & set("mbB"))
+    if given and not (given & set("Yy") and has_day):
+        return "it needs a year (%Y), a month (%m) and a day (%d). %M is the minute."
+    return "%I needs %p to tell morning from afternoon. %H counts to 24." if given & set("Ip") == {"I"} else None
+
+
 def _dates(text: str) -> str:
     if text not in ("day_first", "month_first", "excel") and "%" not in text:
         raise ValueError("write day_first, month_first, excel, or a pattern such as '%d%m%Y %H%M'.")
     return text
 
+
+NO_VALUE = ("NA", "NULL", "NaN", "\\N", "#N/A")
+"""What R, databases and spreadsheets write for a missing value."""
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Ratio = Annotated[float, BeforeValidator(_ratio)]
@@ -84,6 +116,7 @@ class Source(Section):
     database: str | None = Field(None, repr=False)
     query: str | None = None
     password_env: str | None = None
+    member: str | None = None
     sheet: str | None = None
     header: tuple[str, ...] | None = None
     footer_rows: int = Field(0, ge=0)
@@ -104,6 +137,17 @@ class Source(Section):
         if bool(self.file) == bool(self.query):
             raise ValueError("give either `file`, or `database` and `query`.")
         return self
+
+    def path(self, base: Path) -> Path:
+        return base / Path(self.file or "").expanduser()
+
+    def kind(self, base: Path) -> Kind:
+        path = self.path(base)
+        if self.file is None:
+            return "database"
+        if path.suffix.lower() in PARQUET or parquet_parts(path):
+            return "Parquet"
+        return "workbook" if path.suffix.lower() in WORKBOOKS else "text"
 
 
 class Timed(Source):
@@ -150,6 +194,18 @@ class DataMapping(Timed):
     measurements: tuple[Measurements, ...] = ()
 
     @property
+    def missing_codes(self) -> tuple[str, ...]:
+        return (*self.missing, *NO_VALUE)
+
+    @property
     def tables(self) -> tuple[Source, ...]:
         """Every table that is read, the patient table first."""
         return (self, *self.joins, *self.measurements)
+
+    def reading(self, file: Path) -> Self:
+        """With this file as the patient table, and without the keys that only another kind of file has."""
+        other = self.model_copy(update={"file": str(file), "query": None})
+        unsuited = [key for key, kinds in ONLY_FOR.items() if other.kind(Path()) not in kinds]
+        unsuited += [] if file.suffix.lower() == ".zip" else ["member"]
+        unsuited += [] if any(table.query for table in other.tables) else ["database", "password_env"]
+        return other.model_copy(update={key: Source.model_fields[key].default for key in unsuited})

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from client.data.findings import Findings
 from client.data.table import Cells, Floats, Mark, Unreadable, decimal_mark, plain
+from client.data.units import conversion
 from common.variables import Censored
 
 _BOUND = r"^\s*([<>]=?|[≤≥＜＞])\s*"  # noqa: RUF001
@@ -17,6 +18,7 @@ _FORMS: dict[Mark, re.Pattern[str]] = {
     "point": re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+|[1-9]\d{0,2}([ ']\d{3})+)(\.\d*)?(e[+-]?\d+)?"),
     "comma": re.compile(r"[+-]?(?=,?\d)(\d*|[1-9]\d{0,2}(\.\d{3})+|[1-9]\d{0,2}([ ']\d{3})+)(,\d*)?(e[+-]?\d+)?"),
 }
+_CODE = re.compile(r"[+-]?(\d{1,15}(,0{1,2}|,0{4,}|\.\d*(e[+-]?\d\d?)?)?|\.\d+|0?,0+)")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019", "--'")
 _AS_PYTHON: dict[Mark, dict[int, int | None]] = {
     "point": str.maketrans("", "", ", '"),
@@ -30,13 +32,13 @@ def read_numbers(
     missing: Collection[str] = (),
     values: Mapping[str, str] | None = None,
     censored: Censored = "error",
-    units: Collection[str] = (),
+    unit: str = "",
 ) -> Floats:
-    """Each cell's number, or NaN. `values` gives the number that a text stands for, and `units` may follow one."""
+    """Each cell's number, or NaN. `values` gives the number that a text stands for, and `unit` may follow one."""
     stated = cells.table.source.decimal
     numbers = None if values else _cast(cells, stated or cells.table.decimal, missing)
     if numbers is None:
-        numbers = cells.convert(_reader(cells, missing, values or {}, censored, units), findings)
+        numbers = cells.convert(_reader(cells, missing, values or {}, censored, unit), findings)
         if censored != "error" and pa.types.is_string(cells.array.type):
             bounds = pc.sum(pc.match_substring_regex(cells.array, _BOUND)).as_py()
             findings.note(f"{cells.name}: bounds such as <5, read by the rule `censored: {censored}`", bounds)
@@ -47,19 +49,27 @@ def read_numbers(
 
 def as_number(text: str) -> float | None:
     """A code such as `-1`, `2.0` or `2,0` as a number, so that its spellings can be compared."""
-    return float(text.replace(",", ".")) if re.fullmatch(r"[+-]?\d{1,15}([.,]0{1,2}|\.\d+)?", text) else None
+    return float(text.replace(",", ".")) if _CODE.fullmatch(text) else None
 
 
 def _cast(cells: Cells, mark: Mark | None, missing: Collection[str]) -> Floats | None:
-    """Arrow's conversion of a whole column, if it holds nothing but plain numbers."""
-    array = cells.array
-    if pa.types.is_string(array.type):
-        if mark != "point" and pc.any(pc.match_substring(array, ".")).as_py():
-            return None
-        if words := [text for text in missing if as_number(text) is None]:
-            array = pc.if_else(pc.is_in(array, pa.array(words)), None, array)
-        if mark == "comma":
-            array = pc.replace_substring(array, ",", ".")
+    """Arrow's conversion of a whole column, if it holds nothing but plain numbers and words for missing."""
+    if pa.types.is_float32(cells.array.type):
+        # Through text, a 32-bit 2.13 becomes 2.13 and not 2.1300001, which would cross a cut-off.
+        return _finite(cells.array.cast(pa.string()))
+    if not pa.types.is_string((array := cells.array).type):
+        return _finite(array)
+    if mark != "point" and pc.any(pc.match_substring(array, ".")).as_py():
+        return None
+    if mark == "comma":
+        array = pc.replace_substring(array, ",", ".")
+    if (numbers := _finite(array)) is not None:
+        return numbers
+    words = pa.array([text for text in missing if as_number(text) is None], pa.string())
+    return _finite(pc.if_else(pc.is_in(array, words), None, array))
+
+
+def _finite(array: pa.ChunkedArray) -> Floats | None:
     try:
         numbers: Floats = array.cast(pa.float64(), safe=False).to_numpy()
     except pa.ArrowInvalid:
@@ -68,14 +78,15 @@ def _cast(cells: Cells, mark: Mark | None, missing: Collection[str]) -> Floats |
 
 
 def _reader(
-    cells: Cells, missing: Collection[str], values: Mapping[str, str], censored: Censored, units: Collection[str]
+    cells: Cells, missing: Collection[str], values: Mapping[str, str], censored: Censored, unit: str
 ) -> Callable[[str], float]:
     stated = cells.table.source.decimal if pa.types.is_string(cells.array.type) else "point"
-    texts = [] if stated else cells.coded()[0]
+    texts = [] if stated else [text.rstrip("% ") for text in cells.coded()[0]]
     shown = {decimal_mark(text for text in texts if sign in text) for sign in ".,"} - {None} or {cells.table.decimal}
     likely = shown.pop() if len(shown) == 1 else None
-    absent = {plain(text) for text in missing}
+    absent, suffix, per_cent = {plain(text) for text in missing}, plain(unit), conversion("%", unit)
     meant = {plain(text): number for text, number in values.items()}
+    by_number = {code: number for text, number in meant.items() if (code := as_number(text)) is not None}
 
     def read(cell: str) -> float:
         text = plain(cell)
@@ -83,10 +94,15 @@ def _reader(
             return math.nan
         if text in meant:
             return _parse(meant[text], "point", None)
-        for unit in units:
-            text = text.removesuffix(plain(unit)).rstrip()
+        text, scale = text.removesuffix(suffix).rstrip(), 1.0
+        if text.endswith("%"):
+            if per_cent is None:
+                raise Unreadable('is a percentage. Give the variable `unit: "%"` or `unit: fraction`, and no `factor`.')
+            text, scale = text[:-1].rstrip(), 1 / per_cent[0]
         bound = re.match(_BOUND, text)
-        number = _parse(text[bound.end() :] if bound else text, stated, likely)
+        number = _parse(text[bound.end() :] if bound else text, stated, likely) / scale
+        if bound is None and number in by_number:
+            return _parse(by_number[number], "point", None)
         if bound is None or censored == "limit":
             return number
         if censored == "error":

@@ -38,6 +38,7 @@ def select(
 ) -> tuple[Mask, dict[str, int]]:
     """The rows to keep, and how many went for each of the study's reasons."""
     features = study.all_features
+    _require_rows_explained(study, export, outcome, repeated, sites)
     leaving = {
         REPEATED: repeated,
         UNMATCHED: export.unmatched,
@@ -51,6 +52,29 @@ def select(
         counts[reason] = int(np.count_nonzero(rows))
         keep &= ~rows
     return keep, counts
+
+
+def _require_rows_explained(study: Study, export: Export, outcome: Floats, repeated: Mask, sites: Ids | None) -> None:
+    """A person's rows may be stays, or visits within one. The visit with the outcome would bring its late values."""
+    mapping = export.mapping
+    if export.person is None or export.stay or study.stays == "all" or not len(rows := _sharing(export.person, sites)):
+        return
+    rows = rows[~repeated[rows]]
+    people = _within_site(export.person, sites)[rows]
+    times = export.admitted.seconds[rows] if export.admitted else np.full(len(rows), np.nan)
+    order = np.lexsort((times, people))
+    rows, people, times = rows[order], people[order], times[order]
+    untold = (np.diff(people) == 0) & ~(np.diff(times) > 0)  # Nothing shows these two rows to be two stays.
+    if study.stays == "first" and (mapping.admitted or mapping.order is not None):
+        untold &= np.diff(np.isnan(outcome[rows])) & (not mapping.order)
+    if untold.any():
+        fix = "or say `stays: all` in the study" if study.stays is None else "or columns to sort by as `order`"
+        export.findings.problems.append(
+            f"{export.table.label}, {row_list(np.sort(export.rows[rows[1:][untold]]))}: this id is on an earlier row "
+            "too, and nothing says what the rows are. If they are visits or events of one stay, keep the baseline row "
+            "and give the outcome in a table under `joins`. If they are separate stays, name their id as `stay`, their "
+            f"times as `admitted`, {fix}."
+        )
 
 
 def check_parts(export: Export, parts: Floats, keep: Mask, sites: Ids | None) -> None:
@@ -94,10 +118,10 @@ def _later_stays(study: Study, export: Export, keep: Mask, sites: Ids | None) ->
                 keys.append(_order_key(export, name)[rows])
     by_time = np.lexsort((*keys[::-1], people))
     later[rows[by_time][1:][np.diff(people[by_time]) == 0]] = True
-    if study.stays == "all":
+    if study.stays != "first":
         export.findings.note("further stays of a person, kept", later.sum())
         return np.zeros(export.count, bool)
-    if later.any() and not mapping.admitted and mapping.order is None:
+    if later.any() and export.stay and not mapping.admitted and mapping.order is None:
         export.findings.problems.append(
             f"{export.table.label}, {row_list(export.rows[later])}: this id is on an earlier row too, and the study "
             "keeps a person's first stay. Name the time of admission as `admitted`, or columns to sort by as `order`; "
@@ -109,5 +133,5 @@ def _later_stays(study: Study, export: Export, keep: Mask, sites: Ids | None) ->
 def _order_key(export: Export, name: str) -> Floats:
     link, cells = export.find([name], "Give its name under `order`.")
     trial = Findings()
-    numbers = read_numbers(cells, trial, export.mapping.missing)
+    numbers = read_numbers(cells, trial, export.mapping.missing_codes)
     return export.moments([name], "order").seconds if trial.problems else link.per_stay(cells, numbers, export.findings)

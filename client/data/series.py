@@ -75,7 +75,7 @@ def _hours(export: Export, link: Link, source: Timed, repeated: Mask) -> Floats:
         raise DataError(f"{link.table.label}: name the column with each measurement's time as `time`.")
     cells = time_cells(link.table, source.time, "time")
     admitted = export.admitted and export.admitted.take(link.stays)
-    hours, dated = read_hours(cells, source, link.rows, admitted, export.findings, export.mapping.missing)
+    hours, dated = read_hours(cells, source, link.rows, admitted, export.findings, export.mapping.missing_codes)
     if not dated and np.bincount(link.rows[~repeated[link.stays]]).max(initial=0) > 1:
         raise DataError(f"{link.table.label}: a person has several stays, and these times name none. Set `stay`.")
     undated = np.isnan(hours)
@@ -132,6 +132,8 @@ def _long(
                 )
     names = [texts[code] for code in sorted(others)]
     unclaimed += names
+    if table.encoding_in_doubt and (odd := [name for name in names if not name.isascii()]):
+        findings.doubts.append(f"{table.label}: check that no needed name is misspelt as {listing(odd, len(odd))}.")
     what = f"{table.label}: rows left out, whose name is not needed ({listing([*map(repr, names)], len(names))})"
     findings.note(what, sizes[sorted(others)].sum())
 
@@ -146,6 +148,8 @@ def _usable(parts: list[Readings], spelling: Spelling, series: TimeSeries, expor
     outside = np.count_nonzero(~inside & ~np.isnan(readings.hours))
     export.findings.note("measurements left out, as outside the study's windows", outside)
     readings = readings.take(inside) if not inside.all() else readings
+    with export.findings.gathering():
+        spelling.require_mostly_within(readings.values)
     readings = readings.take(~np.isnan(spelling.within_range(readings.values, export.findings)))
     stay_steps = np.diff(readings.stays)
     if (stay_steps < 0).any() or ((stay_steps == 0) & (np.diff(readings.hours) < 0)).any():

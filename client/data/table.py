@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from client.data.findings import Findings
-from client.data.mapping import Source
+from client.data.mapping import NO_VALUE, Source
 from common.errors import DataError
 from common.yamlfile import close_name
 
@@ -26,18 +27,28 @@ HEADER_WITHIN = 100  # rows from the top
 SHOWN = 5  # values or rows in one message
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
-_SPACE = " \t\r\n\u00a0\u202f\u3000" + "".join(map(chr, _INVISIBLE))
+SPACE = "".join(map(chr, [*range(33), 127, *_INVISIBLE])) + "\u00a0\u202f\u3000"
+"""Control characters count, such as the NUL that pads a field and the Ctrl-Z that ends an old file."""
 
 
 def plain(text: str) -> str:
     """Text without what does not change its meaning: letter case, stray spaces and full-width forms."""
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text.strip(SPACE)).translate(_INVISIBLE).casefold().split())
 
 
 @lru_cache(maxsize=1 << 14)
 def fold(name: str) -> str:
-    """A column's name as it is matched, where an underscore is a space too."""
-    return plain(name.replace("_", " "))
+    """A column's name as it is matched. Each underscore is a space, so `age_` is not `age`, nor `a__b` `a_b`."""
+    return plain(name).replace("_", " ")
+
+
+def existing(path: Path) -> Path:
+    if path.is_dir():
+        raise DataError(f"{path} is a folder. Name the file in it.")
+    if not path.is_file():
+        beside = [other.name for other in path.parent.glob("*")]
+        raise DataError(f"There is no file {path}.{close_name(path.name, beside)}")
+    return path
 
 
 class Unreadable(ValueError):
@@ -54,6 +65,10 @@ class Table:
     columns: dict[int, pa.ChunkedArray]  # by position in the header; text, unless the source has typed numbers
     rows: Indices  # [n] each row's number as a spreadsheet shows it
     decimal: Mark | None  # the decimal mark that the table as a whole points to
+    names: frozenset[str] = frozenset()  # all that were asked for, as they were spelt
+    units: dict[int, str] = field(default_factory=dict)  # from a row of units under the header
+    encoding_in_doubt: bool = False
+    has_formats: bool = True  # False where a cell that shows 55% arrives as 0.55
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
@@ -62,14 +77,19 @@ class Table:
             places.setdefault(fold(self.header[at]), []).append(at)
         return places
 
-    def find(self, names: Sequence[str]) -> "Cells | None":
-        """The column with one of these names. An exact spelling wins over a loose one."""
+    def find(self, names: Sequence[str], *, loosely: bool = True) -> "Cells | None":
+        """The column with one of these names. An exact spelling wins over a loose one, even another variable's."""
         loose = sorted({at for name in names for at in self._by_name.get(fold(name), ())})
-        found = [at for at in loose if self.header[at].strip() in names] or loose
+        found = [at for at in loose if self.header[at].strip(SPACE) in names]
+        if loosely and not found:
+            found = [at for at in loose if self.header[at].strip(SPACE) not in self.names]
         if len(found) > 1 and not all(self.columns[at].equals(self.columns[found[0]]) for at in found):
             both = " and ".join(f"{self.header[at]!r} (column {at + 1})" for at in found)
             raise DataError(f"{self.label}: {both} could each be {names[0]!r}. Keep one, or rename the other.")
-        return Cells(self, self.header[found[0]].strip(), self.columns[found[0]], self.rows) if found else None
+        if not found:
+            return None
+        at = found[0]
+        return Cells(self, self.header[at].strip(SPACE), self.columns[at], self.rows, self.units.get(at, ""))
 
     def need(self, name: str, key: str) -> "Cells":
         """The column that a key of the site file names."""
@@ -123,6 +143,8 @@ class Cells:
     name: str
     array: pa.ChunkedArray
     rows: Indices
+    unit: str = ""
+    """As the table's row of units gives it."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -134,22 +156,36 @@ class Cells:
     def take(self, index: Indices, about: str = "") -> "Cells":
         """Some rows. In a long table, `about` tells messages which measurement they hold."""
         name = f"{self.name} of {about}" if about else self.name
-        return Cells(self.table, name, self.array.take(index), self.rows[index])
+        return Cells(self.table, name, self.array.take(index), self.rows[index], self.unit)
 
     def text(self) -> pa.Array:
         """The cells without the spaces around them."""
         return trimmed(self.array.cast(pa.large_string()).combine_chunks())
 
+    def is_blank(self) -> bool:
+        """Whether no cell holds more than a word for "no value"."""
+        return all(
+            (part.among(NO_VALUE) | part.text().is_null().to_numpy(zero_copy_only=False)).all()
+            for part in (self.take(np.arange(min(len(self), 50))), self)
+        )
+
+    def among(self, texts: Collection[str]) -> Mask:
+        return np.asarray(pc.is_in(self.text(), pa.array(texts, pa.large_string())).to_numpy(zero_copy_only=False))
+
     def coded(self) -> tuple[list[str], Indices]:
         """The distinct texts, trimmed, and each cell's index among them. A blank cell's text is empty."""
         encoded = pc.dictionary_encode(self.array, null_encoding="encode").combine_chunks()
         texts = encoded.dictionary.cast(pa.large_string()).to_pylist()
-        return [(text or "").strip(_SPACE) for text in texts], encoded.indices.to_numpy()
+        return [(text or "").strip(SPACE) for text in texts], encoded.indices.to_numpy()
 
     def convert(self, read: Callable[[str], float], findings: Findings) -> Floats:
         """Read each distinct text once. Blank cells are NaN, as are those reported as unreadable."""
+        return self.convert_all(read, 1, findings)[0]
+
+    def convert_all(self, read: Callable[[str], Any], count: int, findings: Findings) -> list[Floats]:
+        """The same, where each text gives several numbers."""
         texts, codes = self.coded()
-        values = np.full(len(texts), np.nan)
+        values = np.full((len(texts), count), np.nan)
         faults: dict[str, list[int]] = {}
         for code, text in enumerate(texts):
             try:
@@ -158,7 +194,7 @@ class Cells:
                 faults.setdefault(str(fault), []).append(code)
         for message, faulty in faults.items():
             findings.problems.append(self.describe(np.flatnonzero(np.isin(codes, faulty)), message))
-        return values.take(codes)
+        return [column.take(codes) for column in values.T]
 
     def describe(self, index: Indices, fault: str) -> str:
         """A message about these cells, which quotes the first few different ones."""
@@ -169,7 +205,7 @@ class Cells:
 
 def trimmed(texts: pa.Array) -> pa.Array:
     """Without the spaces around each text, and null where nothing else is left."""
-    texts = pc.utf8_trim(texts, _SPACE)
+    texts = pc.utf8_trim(texts, SPACE)
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
@@ -187,7 +223,7 @@ def blank_rows(columns: Sequence[pa.Array]) -> Indices:
     rows: Indices | None = None
     for column in columns:
         cells = column if rows is None else column.take(rows)
-        blank = np.flatnonzero(pc.ascii_is_space(cells).fill_null(True).to_numpy(zero_copy_only=False))
+        blank = np.flatnonzero(trimmed(cells).is_null().to_numpy(zero_copy_only=False))
         rows = blank if rows is None else rows[blank]
         if not len(rows):
             break

@@ -1,54 +1,76 @@
-"""Dates, clock times and offsets, all turned into time since admission."""
+"""Columns of dates, clock times and offsets, all turned into time since admission."""
 
-import calendar
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from client.data.dates import CLOCK, DAY, DateReader, clock_seconds, is_placeholder
 from client.data.findings import Findings
 from client.data.mapping import Timed, TimeUnit
 from client.data.numbers import read_numbers
-from client.data.table import Cells, Floats, Indices, Table, Unreadable, plain
+from client.data.table import Cells, Floats, Indices, Mask, Table, Unreadable, plain
 from common.errors import DataError
 
-DAY = 86_400
 SECONDS: dict[str, float] = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": DAY, "years": 365.25 * DAY}
 
-_EPOCH = date(1970, 1, 1).toordinal()
-_EXCEL_EPOCH = date(1899, 12, 30).toordinal()
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_CLOCK = r"(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap])?(?:\.?m\.?)?"
-_OFFSET = re.compile(r"(?P<sign>[+-])?(?:(?P<days>\d+) ?d(?:ays?)?,? ?)?" + _CLOCK)
-_MOMENT = re.compile(r"(?P<date>.+?)(?:[ t,:]+" + _CLOCK + r" ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?")
-_NO_DATE = "is not a date that can be read. Correct it, list it under `missing`, or give its pattern as `dates`."
+_OFFSET = re.compile(r"(?P<sign>[+-])?(?:(?P<days>\d+) ?d(?:ays?)?,? ?)?" + CLOCK)
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Seconds since 1970, or NaN: in UTC if the cells name a zone, and otherwise by the hospital's own clock."""
+    """Each is [n]."""
 
-    seconds: Floats
-    zoned: bool
+    local: Floats
+    """Seconds since 1970 by the clock that the cell was written in, or NaN."""
+    offset: Floats
+    """Seconds from UTC to that clock, or NaN where the cell names no zone."""
+    short_year: Floats
+    """1 where the century was not written."""
+    dates_alone: bool
+    """Whether the whole column has no time of day but midnight."""
+
+    @property
+    def seconds(self) -> Floats:
+        """For putting the times of one column in order."""
+        return self.local - np.nan_to_num(self.offset)
+
+    def map(self, change: Callable[[Floats], Floats]) -> "Moments":
+        return Moments(change(self.local), change(self.offset), change(self.short_year), self.dates_alone)
+
+    def take(self, index: Indices) -> "Moments":
+        return self.map(lambda values: values[index])
+
+    def a_century_earlier(self, where: Mask) -> "Moments":
+        months = (np.nan_to_num(self.local) // DAY).astype("datetime64[D]").astype("datetime64[M]")
+        days = (months.astype("datetime64[D]") - (months - 1200).astype("datetime64[D]")).astype(np.float64)
+        return replace(self, local=np.where(where & (self.short_year == 1), self.local - days * DAY, self.local))
 
     def since(self, start: "Moments", unit: TimeUnit, where: str) -> Floats:
-        """The time from `start` to these. Years are completed years, as in an age."""
-        if self.zoned != start.zoned and np.isfinite(self.seconds + start.seconds).any():
+        """The time from `start` to these. Years are completed years, as in an age, and -1 if these come first.
+
+        Where either column has dates alone, days are counted on the calendar, and the same day is never earlier.
+        """
+        days, by_date = self.local // DAY - start.local // DAY, self.dates_alone or start.dates_alone
+        if unit == "years":
+            return np.floor((_yyyymmdd(self.local) - _yyyymmdd(start.local)) / 10_000)
+        if by_date and unit == "days":
+            return days
+        lone_zone = (np.isnan(self.offset) != np.isnan(start.offset)) & ~np.isnan(days)
+        if lone_zone.any():
             raise DataError(
                 f"{where}: of this time and the admission's, only one names a time zone. Export both alike."
             )
-        if unit != "years":
-            return (self.seconds - start.seconds) / SECONDS[unit]
-        return np.trunc((_yyyymmdd(self.seconds) - _yyyymmdd(start.seconds)) / 10_000)
+        elapsed = self.local - start.local - np.nan_to_num(self.offset - start.offset)
+        return np.where(by_date & (days == 0), np.maximum(elapsed, 0), elapsed) / SECONDS[unit]
 
-    def take(self, index: Indices) -> "Moments":
-        return Moments(self.seconds[index], self.zoned)
+    def is_date_of(self, other: "Moments") -> Mask:
+        """Where these are the midnight that begins the other's day, as a date among times is stored."""
+        return np.asarray(self.local == other.local // DAY * DAY)
 
 
 def time_cells(table: Table, names: Sequence[str], key: str) -> Cells:
@@ -61,43 +83,37 @@ def time_cells(table: Table, names: Sequence[str], key: str) -> Cells:
     return replace(first, name=" + ".join(names), array=pa.chunked_array([pc.binary_join_element_wise(*parts, " ")]))
 
 
+def _in_iso_form(cells: Cells, missing: Sequence[str]) -> Floats | None:
+    """Arrow's conversion of a whole column."""
+    if not pa.types.is_string(cells.array.type) or "%" in (cells.table.source.dates or ""):
+        return None
+    array = pc.if_else(pc.is_in(cells.array, pa.array(missing, pa.string())), None, cells.array)
+    try:
+        return np.asarray(array.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6)
+    except pa.ArrowInvalid:
+        return None
+
+
 def read_moments(cells: Cells, findings: Findings, missing: Sequence[str]) -> Moments:
-    """Dates, with or without a clock time. A date alone is its midnight."""
-    style = cells.table.source.dates
-    if style == "excel":
-        return Moments(np.round((read_numbers(cells, findings, missing) + _EXCEL_EPOCH - _EPOCH) * DAY), zoned=False)
-    if pa.types.is_string(cells.array.type) and not missing and "%" not in (style or ""):
-        try:
-            return Moments(cells.array.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6, zoned=False)
-        except pa.ArrowInvalid:
-            pass
-    order = style or _order_shown(cells)
-    absent, zones, day_of = {plain(text) for text in missing}, set(), cache(_day)
-
-    def read(cell: str) -> float:
-        text = plain(cell)
-        if text in absent:
-            return math.nan
-        if order and "%" in order:
-            try:
-                moment = datetime.strptime(cell, order)
-            except (ValueError, re.error):
-                raise Unreadable(f"does not fit `dates: {order}`.") from None
-            zones.add(moment.tzinfo is not None)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        if len(text) > 60 or (match := _MOMENT.fullmatch(text)) is None or int(match["h"] or 0) > 24:
-            raise Unreadable(_NO_DATE)
-        seconds = day_of(match["date"], order) * DAY + _clock(match)
-        zones.add(bool(match["zone"]))
-        if match["zone"] and match["zone"][0] in "+-":
-            zone = match["zone"].replace(":", "")
-            seconds -= int(zone[0] + "1") * (int(zone[1:3]) * 3_600 + int(zone[3:] or 0) * 60)
-        return seconds
-
-    seconds = cells.convert(read, findings)
-    if len(zones) > 1:
+    """Dates, with or without a clock time. One that is listed as missing is so in any spelling, and at any hour."""
+    reader, absent = DateReader(cells), {plain(text) for text in missing}
+    if (local := _in_iso_form(cells, missing)) is not None:
+        offset = short_year = np.broadcast_to(np.nan, len(local))
+    else:
+        nothing = (math.nan,) * 3
+        found = cells.convert_all(lambda text: nothing if plain(text) in absent else reader.read(text), 3, findings)
+        local, offset, short_year = found
+    days = local // DAY
+    local = np.where(np.isin(days, reader.days_among(missing)), np.nan, local)
+    placeholder = is_placeholder(local // DAY)
+    findings.note(
+        f"{cells.name}: placeholder dates, such as 1900-01-01 or 9999-12-31, read as blank", placeholder.sum()
+    )
+    local = np.where(placeholder, np.nan, local)
+    known = ~np.isnan(local)
+    if 0 < np.count_nonzero(np.isnan(offset[known])) < known.sum():
         raise DataError(f"{cells.table.label}, column {cells.name!r}: only some times name a zone. Export all alike.")
-    return Moments(seconds, zoned=True in zones)
+    return Moments(local, offset, short_year, dates_alone=not (local[known] % DAY).any())
 
 
 def read_hours(
@@ -123,9 +139,9 @@ def read_hours(
 
     seconds = cells.convert(lambda text: math.nan if plain(text) in absent else _offset(plain(text)), findings)[rows]
     if source.times == "clock":
-        if admitted is None or admitted.zoned or (seconds > DAY).any():
+        if admitted is None or not np.isnan(admitted.offset).all() or (seconds > DAY).any():
             raise DataError(f"{where}: `times: clock` needs times up to 24:00, and `admitted` with no time zone.")
-        seconds = (seconds - admitted.seconds) % DAY
+        seconds = (seconds - admitted.local) % DAY
     elif source.times is None and np.isfinite(seconds).any() and np.nanmin(seconds) >= 0 and np.nanmax(seconds) < DAY:
         raise DataError(
             f"{where}: {sample!r} could be the time of day, or the time since admission. "
@@ -139,48 +155,13 @@ def _offset(text: str) -> float:
         raise Unreadable("is not a time such as 36:15. Correct it, or list it under `missing`.")
     days = int(match["days"] or 0) * DAY
     # Python and pandas write a negative span as whole days back and a time forward.
-    return days + _clock(match) if match["sign"] != "-" else _clock(match) - days if days else -_clock(match)
-
-
-def _clock(match: re.Match[str]) -> float:
-    if match["h"] is None:
-        return 0.0
-    hour = int(match["h"]) % 12 + 12 * (match["half"] == "p") if match["half"] else int(match["h"])
-    return hour * 3_600 + int(match["m"]) * 60 + float((match["s"] or "0").replace(",", "."))
-
-
-def _order_shown(cells: Cells) -> str | None:
-    """Day first or month first, if a number above 12 shows which and no other cell shows the opposite."""
-    parts = pc.extract_regex(cells.text(), r"^(?P<a>\d\d?)[-/. ]+(?P<b>\d\d?)[-/. ]+\d{4}").drop_null()
-    first, second = ((pc.max(part.cast(pa.int8())).as_py() or 0) > 12 for part in parts.flatten())
-    return None if first == second else "day_first" if first else "month_first"
-
-
-def _day(text: str, order: str | None) -> int:
-    """Days since 1970."""
-    parts = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", text))
-    if len(parts) == 1 and len(parts[0]) == 8:
-        parts = [parts[0][:4], parts[0][4:6], parts[0][6:]]
-    numbers = [part for part in parts if part.isdigit()]
-    named = [n for part in parts for n, name in enumerate(_MONTHS, 1) if len(part) > 2 and name.startswith(part)]
-    if len(parts) != 3 or len(numbers) + len(named) != 3 or len(named) > 1:
-        raise Unreadable(_NO_DATE)
-    if named:
-        month, (year, day) = named[0], numbers if len(numbers[0]) == 4 else numbers[::-1]
-    elif len(numbers[0]) == 4:
-        year, month, day = numbers[0], int(numbers[1]), numbers[2]
-    else:
-        order = order or ("day_first" if "." in text and len(numbers[2]) == 4 else None)
-        if order is None and (int(numbers[0]) != int(numbers[1]) or len(numbers[2]) != 4):
-            raise Unreadable("could have the day or the month first. Set `dates: day_first` or `dates: month_first`.")
-        day, month = (numbers[0], int(numbers[1])) if order == "day_first" else (numbers[1], int(numbers[0]))
-        year = numbers[2]
-    full_year = int(year) if len(year) != 2 else int(year) + (2000 if int(year) < 69 else 1900)
-    if not (
-        1800 < full_year <= 9999 and 1 <= month <= 12 and 1 <= int(day) <= calendar.monthrange(full_year, month)[1]
-    ):
-        raise Unreadable(_NO_DATE)
-    return date(full_year, month, int(day)).toordinal() - _EPOCH
+    return (
+        days + clock_seconds(match)
+        if match["sign"] != "-"
+        else clock_seconds(match) - days
+        if days
+        else -clock_seconds(match)
+    )
 
 
 def _yyyymmdd(seconds: Floats) -> Floats:

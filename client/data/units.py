@@ -1,12 +1,14 @@
 """From a hospital's unit to the study's."""
 
+import re
+
 import numpy as np
 
 from client.data.table import Floats, plain
 
 # For each quantity, what one of a unit is in the first. Mass against moles depends on the substance, so takes a factor.
 _SCALES: tuple[dict[str, float], ...] = (
-    {"kg": 1, "g": 1e-3, "lb": 0.45359237, "lbs": 0.45359237},
+    {"kg": 1, "g": 1e-3, "lb": 0.45359237},
     {"cm": 1, "m": 100, "mm": 0.1, "in": 2.54},
     {"mmhg": 1, "kpa": 7.500615758},
     {
@@ -24,16 +26,46 @@ _SCALES: tuple[dict[str, float], ...] = (
     {"/ul": 1, "10^3/ul": 1e3, "10^9/l": 1e3, "10^6/ul": 1e6, "10^12/l": 1e6},
     {"%": 1, "fraction": 100, "l/l": 100},
     {"ml": 1, "l": 1e3},
-    {"/min": 1, "bpm": 1},
+    {"/min": 1},
     {"hours": 1, "seconds": 1 / 3600, "minutes": 1 / 60, "days": 24, "weeks": 168, "months": 730.5, "years": 8766},
 )
 _TEMPERATURES = {("f", "c"): (5 / 9, -160 / 9), ("c", "f"): (1.8, 32.0)}
+_SPELLINGS = {
+    "lb": "lbs [lb_av]",
+    "mmhg": "mm[hg]",
+    "c": "cel degc",
+    "f": "[degf] degf",
+    "%": "percent",
+    "/ul": "/mm3 cells/ul cells/mm3",
+    "10^3/ul": "k/ul k/mm3 thou/ul 10^3/mm3 /nl",
+    "10^6/ul": "m/ul mill/ul 10^6/mm3 /pl",
+    "/min": "bpm 1/min beats/min breaths/min",
+    "seconds": "s sec second",
+    "minutes": "min mins minute",
+    "hours": "h hr hrs hour",
+    "days": "d day",
+    "weeks": "wk week",
+    "months": "mo month",
+    "years": "y yr yrs year",
+}
+_USUAL = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _SYMBOLS = str.maketrans("μ", "u", "° ")
+
+
+def usual_spelling(unit: str) -> str:
+    """`x10E9/L`, `10*9/L` and `10⁹/L` are all `10^9/l`."""
+    text = plain(unit).translate(_SYMBOLS).replace("mcg", "ug").replace("mcl", "ul")
+    text = re.sub(r"^[x\u00d7*]?10(?:\*\*|[*e^])?(3|6|9|12)/", r"10^\1/", text)
+    return _USUAL.get(text, text)
+
+
+def is_unit(text: str) -> bool:
+    return usual_spelling(text) in ("c", "f") or any(usual_spelling(text) in scale for scale in _SCALES)
 
 
 def conversion(have: str, want: str) -> tuple[float, float] | None:
     """The factor and offset from one unit to another, if both are known."""
-    have, want = (plain(unit).translate(_SYMBOLS) for unit in (have, want))
+    have, want = usual_spelling(have), usual_spelling(want)
     if have == want:
         return 1.0, 0.0
     for scale in _SCALES:

@@ -46,14 +46,20 @@ class Moments(Sum[MomentSums]):
 
 
 class Flags(NamedTuple):
+    """Each counts hospitals, for each column."""
+
     hospitals: Array
-    """[columns]"""
+    blank: Array
 
 
 class Drift(Sum[Flags]):
-    """Discloses how many hospitals found each column's mean far from the others'. Only their operators learn which."""
+    """Discloses how many hospitals find a column's mean far from the others', or lack one that the others mostly have.
+
+    Only their operators learn which.
+    """
 
     parts: tuple[Part, ...]
+    patients: int
     present: Floats
     mean: Floats
     deviation: Floats

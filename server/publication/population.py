@@ -11,7 +11,7 @@ from common.study import Feature, Study
 from common.values import Array
 from server.bins import Cells
 from server.federation import Federation
-from server.preparation import Spread, Survey
+from server.preparation import Spread, Survey, level_counts
 from server.publication.cells import is_small, shown, withheld_rows
 from server.results import Described, PatientFlow, Population
 
@@ -37,8 +37,8 @@ def patient_flow(federation: Federation, kept: int) -> PatientFlow:
 def _cells(feature: Feature, places: list[int], spread: Spread, patients: int) -> Array:
     """A feature's patients by level, or those with a number, and last those with none."""
     present = int(spread.present[places[0]])
-    counts = np.rint(spread.mean[places] * present).astype(int).tolist()
-    levels = {"number": [present], "flag": [counts[0], present - counts[0]], "category": counts}[feature.kind]
+    counts = level_counts(feature, places[0], spread).tolist()
+    levels = {"number": [present], "flag": counts[::-1], "category": counts}[feature.kind]
     return np.array([*levels, patients - present])
 
 

@@ -50,9 +50,11 @@ def test_mistakes_get_a_message_and_lose_nothing(trained, tmp_path):
     model, data, _ = trained
     before, later = data.read_bytes(), tmp_path / "later"
     later.mkdir()
+    (tmp_path / "old.csv").touch()
     (later / "model.json").write_text(json.dumps(json.loads((model / "model.json").read_text()) | {"format": 99}))
     for folder, out, message in (
-        (model, data, "exists"),
+        (model, later / "model.json", "as CSV"),
+        (model, tmp_path / "old.csv", "exists"),
         (model.parent, tmp_path / "p.csv", "Did you mean"),
         (later, tmp_path / "p.csv", "format 99"),
     ):
@@ -68,3 +70,19 @@ def test_impossible_values_are_reported_and_counted_on_their_rows(tmp_path):
     done = predict("--model", out / "model", "--data", tmp_path / "new.csv", "--out", tmp_path / "p.csv")
     assert "taken as missing: x0 (2 of 3)" in done.stderr
     assert list(pd.read_csv(tmp_path / "p.csv")["missing_inputs"]) == [0, 1, 2]
+
+
+def test_not_even_overwrite_replaces_the_patients_and_a_wrong_place_leaves_nothing(trained, tmp_path):
+    model, data, _ = trained
+    before = data.read_bytes()
+    (tmp_path / "link.csv").symlink_to(data)
+    (tmp_path / "folder").mkdir()
+    for out, message in (
+        (data, "would be lost"),
+        (tmp_path / "link.csv", "would be lost"),
+        (tmp_path / "folder", "not a file"),
+        (tmp_path / "r.xlsx", "r.csv"),
+    ):
+        done = predict("--model", model, "--data", data, "--out", out, "--overwrite")
+        assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
+    assert data.read_bytes() == before and {path.name for path in tmp_path.rglob("*")} == {"link.csv", "folder"}

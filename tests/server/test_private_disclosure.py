@@ -108,7 +108,7 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
         preparation.Flow(),
         preparation.Census(parts=("train",)),
         preparation.Moments(parts=("validation", "train"), centre=zeros),
-        preparation.Drift(parts=("train",), present=zeros, mean=zeros, deviation=zeros),
+        preparation.Drift(parts=("train",), patients=9, present=zeros, mean=zeros, deviation=zeros),
         preparation.CountBelow(series=preparation.ColumnValues(parts=("train",), columns=(0,)), cuts=cuts),
         training.NewtonStep(model=model),
         averaging.CrossProducts(inputs=model.only([0]), whitening=[[1]]),

@@ -44,7 +44,7 @@ def test_numbers_are_read_as_written(load, cells, mapping, expected):
         (["1.234"], {}, "'1.234' could have"),
         (["36,5"], {"decimal": "point"}, "not a number under `decimal: point`"),
         (["<120"], {}, "'<120' is a bound.*`censored: limit`"),
-        (["1.5", "NaN", "inf", "1e999", "1_0", "0x1"], {}, "rows 3, 4, 5, 6, 7: .* is not a number"),
+        (["1.5", "none", "inf", "1e999", "1_0", "0x1"], {}, "rows 3, 4, 5, 6, 7: .* is not a number"),
     ],
 )
 def test_a_doubtful_number_names_its_row_and_the_setting(load, cells, mapping, cause):

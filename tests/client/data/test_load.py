@@ -45,13 +45,13 @@ def test_keys_are_fixed_by_the_ids_text_and_a_row_number_is_such_a_text(load):
 
 
 def test_spaces_around_an_id_do_not_make_another_person(load):
-    assert load(X, "id,x,y\n a,1,0\nb,1,0\na ,2,0\n", ID).ids.tolist() == ["a", "b", "a"]
+    assert load(X, "id,x,y\n a,1,0\nb,1,0\na ,2,0\n", ID | {"stays": "all"}).ids.tolist() == ["a", "b", "a"]
 
 
 def test_rows_go_as_repeats_only_where_an_id_shows_it(load):
     text = "id,x,y\na,1,0\nb,1,0\na,1.0,0\na,2,0\n"
     assert len(load(X, text)) == 4
-    patients = load(X, text, ID)
+    patients = load(X, text, ID | {"stays": "all"})
     assert (patients.ids.tolist(), left_out(patients)) == (["a", "b", "a"], {"repeated row": 1})
     assert patients.keys[0] == patients.keys[2]
     with pytest.raises(DataError, match="row 5: the stay's id is on an earlier row"):

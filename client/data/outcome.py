@@ -1,0 +1,51 @@
+"""What the study works out from the columns that were read: its flags, and each patient's outcome."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from client.data.export import Export
+from client.data.table import Floats, Mask, row_list
+from common.study import Study
+from common.variables import Variable
+
+
+def with_flags(study: Study, variables: Mapping[str, Variable], read: Mapping[str, Floats]) -> dict[str, Floats]:
+    columns = dict(read)
+    for name, variable in variables.items():
+        if variable.when:
+            columns[name] = variable.when.flag(study.all_features, columns)
+    return columns
+
+
+def outcome_of(study: Study, columns: Mapping[str, Floats]) -> Floats:
+    """The first class whose condition holds. One that a missing value leaves open makes the outcome unknown."""
+    if study.outcome.column:
+        return columns[study.outcome.column]
+    rest = [index for index, name in enumerate(study.classes) if name not in study.outcome.when]
+    outcome = np.array(rest[0] if rest else np.nan)
+    for name, condition in reversed(study.outcome.when.items()):
+        holds = condition.flag(study.all_features, columns)
+        outcome = np.where(holds == 0, outcome, holds * study.classes.index(name))
+    return outcome
+
+
+def require_sound_outcome(
+    study: Study, export: Export, columns: Mapping[str, Floats], as_written: Mapping[str, Floats], keep: Mask
+) -> None:
+    """A value that cannot be right must not decide an outcome, whether it is believed or taken as missing."""
+    if study.outcome.column:
+        return
+    others = dict(as_written)
+    for name, column in export.mapping.columns.items():
+        if column.since_admission and name in columns and not study.all_variables[name].range:
+            others[name] = np.where(columns[name] < 0, np.nan, columns[name])
+    outcome = outcome_of(study, columns)
+    for name, values in others.items():
+        other = outcome_of(study, with_flags(study, study.all_variables, {**columns, name: values}))
+        if (differs := keep & (other != outcome)).any():
+            fault = "outside its range" if name in as_written else "before admission"
+            export.findings.problems.append(
+                f"{export.table.label}, {row_list(export.rows[differs])}: {name} is {fault}, and that decides the "
+                "outcome. Correct it, or list it under `missing` if it stands for no value."
+            )

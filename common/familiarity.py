@@ -1,0 +1,60 @@
+"""What training showed of each feature, and what a model does with a value of a kind that it never saw."""
+
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from common.values import Array, Value
+
+_CODES = [
+    -1,
+    *(sign * int(digit * count) for sign in (1, -1) for digit in "789" for count in range(1, 10)),
+    99.9,
+    999.9,
+]
+
+
+class Unfamiliar(NamedTuple):
+    """Each is a mask."""
+
+    gap: Array
+    """Missing, where training patients hardly ever were. The patient counts as typical."""
+    level: Array
+    """A level that no training patient had. It counts as missing."""
+    code: Array
+    """Such as -999, where training saw nothing like it. It counts as missing."""
+    far: Array
+    """Any other value past the bounds. It counts as the bound."""
+
+
+class Familiar(Value):
+    feature: NonNegativeInt
+    has_gaps: bool
+    unseen_levels: tuple[int, ...] = ()
+    """For a flag, 0 is no and 1 is yes."""
+    bounds: tuple[float, float] | None = None
+    """Of a number: as far again beyond the training patients' values as they span."""
+    has_negatives: bool = True
+
+    def _odd(self, values: Array) -> tuple[Array, Array]:
+        """Which values are past the bounds, and which are codes."""
+        low, high = self.bounds or (-np.inf, np.inf)
+        outside = (values < low) | (values > high)
+        code = outside if self.has_negatives else outside | (values < 0)
+        if code.any():
+            code = code & np.isin(values, _CODES)
+        return outside, code
+
+    def unfamiliar(self, values: Array) -> Unfamiliar:
+        outside, code = self._odd(values)
+        level = np.isin(values, self.unseen_levels) if self.unseen_levels else np.zeros(len(values), bool)
+        return Unfamiliar(np.isnan(values) & (not self.has_gaps), level, code, outside & ~code)
+
+    def as_taken(self, values: Array) -> Array:
+        if self.unseen_levels:
+            return np.where(np.isin(values, self.unseen_levels), np.nan, values)
+        if self.bounds is None:
+            return values
+        outside, code = self._odd(values)
+        return np.where(code, np.nan, np.clip(values, *self.bounds)) if outside.any() or code.any() else values
