@@ -111,7 +111,9 @@ class GrpcGrid(LockstepGrid):
         for node in list(self._links):
             self._drop(node)
         await self._server.stop(0.2)
-        others = asyncio.all_tasks() - {asyncio.current_task()}
+        # gRPC prints a traceback if its own task for a call is cancelled, so each gets a moment to end by itself.
+        if others := asyncio.all_tasks() - {asyncio.current_task()}:
+            _, others = await asyncio.wait(others, timeout=1)
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
@@ -130,7 +132,7 @@ class GrpcGrid(LockstepGrid):
         node = next(self._node_ids)
         self._links[node] = link = _Link(name, process, stream, asyncio.Event())
         try:
-            while not link.closed.is_set() and self._is_enrolled(certificate):
+            while not (link.closed.is_set() or self._stopping.is_set()) and self._is_enrolled(certificate):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._keepalive_s):
                         await link.closed.wait()  # gRPC cancels this when the hospital goes away.

@@ -159,3 +159,12 @@ def test_ctrl_c_stops_either_side_cleanly_and_a_folder_serves_one_client(deploym
         process.signal(signal.SIGINT)
         assert process.ends(130).endswith("Stopped.\n")
     assert not out.exists()
+
+
+def test_a_coordinator_that_stops_while_hospitals_are_connecting_prints_no_traceback(deployment, capfd):
+    with deployment.attending({name: deployment.app(name) for name in deployment.names}):
+        for attempt in range(60):
+            with deployment.grid() as grid:
+                for _ in range(attempt % 12):
+                    grid.get_node_ids()
+    assert "Traceback" not in capfd.readouterr().err
