@@ -8,10 +8,9 @@ from pydantic import NonNegativeInt
 from common.values import Array, Value
 
 _CODES = [
-    -1,
-    *(sign * int(digit * count) for sign in (1, -1) for digit in "789" for count in range(1, 10)),
-    99.9,
-    999.9,
+    *(-int(digit * count) for digit in "789" for count in range(1, 10)),
+    *(int("9" * count) for count in range(2, 10)),
+    *(-1, 99.9, 999.9),
 ]
 
 
@@ -34,8 +33,10 @@ class Familiar(Value):
     unseen_levels: tuple[int, ...] = ()
     """For a flag, 0 is no and 1 is yes."""
     bounds: tuple[float, float] | None = None
-    """Of a number: as far again beyond the training patients' values as they span."""
+    """Of a number: as far again beyond the training patients' values as they span, and not below 0 if none was."""
     has_negatives: bool = True
+    may_be_coded: bool = True
+    """Not where the study gives a range, since it has called every value within that possible."""
 
     def _odd(self, values: Array) -> tuple[Array, Array]:
         """Which values are past the bounds, and which are codes."""
@@ -43,7 +44,7 @@ class Familiar(Value):
         outside = (values < low) | (values > high)
         code = outside if self.has_negatives else outside | (values < 0)
         if code.any():
-            code = code & np.isin(values, _CODES)
+            code = code & np.isin(values, _CODES if self.may_be_coded else [])
         return outside, code
 
     def unfamiliar(self, values: Array) -> Unfamiliar:

@@ -18,6 +18,8 @@ _STEPS = np.concatenate([-(2.0 ** np.arange(16, -5, -1)), 2.0 ** np.arange(-4, 1
 def _reach(task: Task, numbers: list[int]) -> dict[int, dict[str, object]]:
     """How far all but a few training patients reach, for each of these columns."""
     spread, fewest = task.prepared.spread, task.federation.plan.settings.min_cell
+    study = task.federation.plan.study
+    every = columns_of(study.features)
     series = ColumnValues(parts=("train",), columns=tuple(numbers), origins=tuple(spread.mean[numbers]))
     steps = np.outer(spread.deviation[numbers], _STEPS)
     cuts = np.column_stack([steps, -spread.mean[numbers]]).clip(-3e38, 3e38)
@@ -25,8 +27,12 @@ def _reach(task: Task, numbers: list[int]) -> dict[int, dict[str, object]]:
     found: dict[int, dict[str, object]] = {}
     for place, own, (*below, negative) in zip(numbers, steps, counts, strict=True):
         low, high = own[np.less(below, fewest)][-1], own[spread.present[place] - np.array(below) < fewest][0]
-        bounds = (spread.mean[place] + 2 * low - high, spread.mean[place] + 2 * high - low)
-        found[place] = {"bounds": bounds, "has_negatives": negative >= fewest}
+        low, high = spread.mean[place] + 2 * low - high, spread.mean[place] + 2 * high - low
+        found[place] = {
+            "bounds": (low if negative else max(low, 0), high),
+            "has_negatives": negative >= fewest,
+            "may_be_coded": study.features[every[place].feature].range is None,
+        }
     return found
 
 
@@ -49,19 +55,20 @@ def _familiar(task: Task, used: list[int]) -> list[Familiar]:
 
 
 def _typical_bins(task: Task, model: TreeModel) -> Array:
-    """Of each column: the middle one where there are many, else that of the mean, or of the commonest level."""
-    every, mean, bins = columns_of(task.federation.plan.study.features), task.prepared.spread.mean, model.forest.bins
-    commonest = {every[place].feature: place for place in sorted(model.columns, key=lambda place: mean[place])}
-    typical = []
-    for at, (place, cuts) in enumerate(zip(model.columns, bins.cuts, strict=True)):
-        if every[place].level is not None:
-            typical.append(int(commonest[every[place].feature] == place))
-        elif len(cuts) < 8:
-            value = mean[place] - bins.origin(at) if every[place].numeric else round(mean[place])
-            typical.append(int(np.searchsorted(cuts, np.float32(value), "right")))
-        else:
-            typical.append(len(cuts) // 2)
-    return np.array(typical)
+    """Of each column: that of its median, or of its category's commonest level."""
+    every, spread, bins = columns_of(task.federation.plan.study.features), task.prepared.spread, model.forest.bins
+    series = ColumnValues(parts=("train",), columns=model.columns, origins=bins.origins)
+    below = task.federation.total(CountBelow(series=series, cuts=bins.cuts)).below
+    counts = np.split(below, np.cumsum([len(cuts) for cuts in bins.cuts])[:-1])
+    commonest = {every[place].feature: place for place in sorted(model.columns, key=lambda place: spread.mean[place])}
+    return np.array(
+        [
+            np.sum(2 * own < spread.present[place])
+            if every[place].level is None
+            else commonest[every[place].feature] == place
+            for place, own in zip(model.columns, counts, strict=True)
+        ]
+    )
 
 
 def _sending_gaps_with_the_typical(task: Task, model: TreeModel) -> TreeModel:

@@ -13,7 +13,7 @@ from common.yamlfile import close_name
 FLAG = ("no", "yes")
 
 _MISSING = -1
-_FLAG_SPELLINGS = {"0": 0, "no": 0, "n": 0, "false": 0, "1": 1, "yes": 1, "y": 1, "true": 1}
+_FLAG_SPELLINGS = {"0": 0, "00": 0, "01": 1, "no": 0, "n": 0, "false": 0, "1": 1, "yes": 1, "y": 1, "true": 1}
 
 
 class _Spellings:

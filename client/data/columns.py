@@ -61,9 +61,10 @@ class Spelling:
         if export.admitted is None:
             raise DataError(f"columns.{self.name} counts from admission, so `admitted` must name that time's column.")
         moments = link.moments_per_stay(cells, read_moments(cells, findings, self.missing), findings)
-        return self._time_apart(moments, export, unit, f"{cells.table.label}, column {cells.name!r}")
+        findings.uncounted[self.name] = ~np.isnan(moments.local) & np.isnan(export.admitted.local)
+        return self._time_apart(moments, export, unit, f"{cells.table.label}, column {cells.name!r}", findings)
 
-    def _time_apart(self, moments: Moments, export: Export, unit: TimeUnit, where: str) -> Floats:
+    def _time_apart(self, moments: Moments, export: Export, unit: TimeUnit, where: str, findings: Findings) -> Floats:
         """In the study's unit. Completed years are only for a study that counts in years."""
         admitted, wanted = export.admitted, self.variable.unit
         assert admitted
@@ -74,7 +75,17 @@ class Spelling:
         if self.column.since_admission:
             apart, same_day = moments.since(admitted, unit, where), moments.is_date_of(admitted)
         else:
-            apart, same_day = admitted.since(self._born(moments, admitted), unit, where), admitted.is_date_of(moments)
+            moments = moments.a_century_earlier(moments.local // DAY > admitted.local // DAY)
+            apart, same_day = admitted.since(moments, unit, where), admitted.is_date_of(moments)
+            if (
+                unit == "years"
+                and (young := (moments.short_year == 1) & (apart < 10)).any()
+                and np.nanmedian(apart) > 30
+            ):
+                findings.doubts.append(
+                    f"{where}, for {row_list(export.rows[young])} of the patients: a two-digit year makes a child "
+                    "among adults. If that is a centenarian, export four digits."
+                )
             if self.column.before_admission == "years" and (unborn := apart < 0).any():
                 raise DataError(
                     f"{where}, for {row_list(export.rows[unborn])} of the patients: this date is after the admission. "
@@ -82,19 +93,12 @@ class Spelling:
                 )
         return convert(np.where(same_day & (apart < 0), 0, apart), *(scale or (1.0, 0.0)))
 
-    def _born(self, moments: Moments, admitted: Moments) -> Moments:
-        """A two-digit year is the last such before admission, or the one before if only that gives an age in range."""
-        moments = moments.a_century_earlier(moments.local // DAY > admitted.local // DAY)
-        if self.column.before_admission != "years" or not self.variable.range:
-            return moments
-        per_year = (conversion("years", self.variable.unit) or (1.0,))[0]
-        (low, high), age = self.variable.range, admitted.since(moments, "years", "")
-        return moments.a_century_earlier(((age + 1) * per_year <= low) & ((age + 100) * per_year <= high))
-
     def numbers(self, cells: Cells, findings: Findings, units: Cells | None = None) -> Floats:
         """The cells in the study's unit. `units` gives each cell's own, where a table has a column for that."""
         column, where = self.column, f"{cells.table.label}, column {cells.name!r}"
-        stated = cells.unit if is_unit(cells.unit) and not self._by_hand else None
+        # A unit that is not known is refused below, unless the site says what it is or the study has none.
+        matters = is_unit(cells.unit) or (self.variable.unit and not column.unit)
+        stated = cells.unit if matters and not self._by_hand else None
         if column.unit and stated and conversion(stated, column.unit) != (1.0, 0.0):
             raise DataError(f"{where} is in {stated} by its row of units, but columns.{self.name} says {column.unit}.")
         here = column.unit or stated
@@ -111,10 +115,11 @@ class Spelling:
             raise DataError(f"columns.{self.name}: {here!r} {fault}") from None
         if units is None:
             return numbers if usual == (1.0, 0.0) else convert(numbers, *usual)
-        valued = np.flatnonzero(~np.isnan(numbers))
-        numbers = numbers.copy()
-        numbers[valued] = convert(numbers[valued], *self._by_row(units.take(valued), usual, findings))
-        return numbers
+        # A cell that names its own unit, as `45%` does, has been read in the usual one.
+        own = cells.among([text for text in cells.coded()[0] if plain(text).endswith(("%", plain(unit) or "%"))])
+        rows, converted = np.flatnonzero(~np.isnan(numbers) & ~own), convert(numbers, *usual)
+        converted[rows] = convert(numbers[rows], *self._by_row(units.take(rows), usual, findings))
+        return converted
 
     def _by_row(self, units: Cells, usual: tuple[float, float], findings: Findings) -> list[Floats]:
         """Factors and offsets. A row with no unit has the site's for this variable, or else that of all other rows."""

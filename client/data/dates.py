@@ -22,6 +22,7 @@ _EXCEL_EPOCH = date(1899, 12, 30).toordinal() - _EPOCH
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MOMENT = re.compile(r"(?P<date>.+?)(?:[ t,:]+" + CLOCK + r" ?(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?")
 _NO_DATE = "is not a date that can be read. Correct it, list it under `missing`, or give its pattern as `dates`."
+_DAY_FIRST_IF_DOTTED = "dotted"
 _ZERO_DATE = re.compile(r"0+([-/. ]0+){2}( 00:00(:00(\.0+)?)?)?|00000000")
 _PLACEHOLDERS = [
     date(*day).toordinal() - _EPOCH
@@ -55,6 +56,10 @@ def clock_seconds(match: re.Match[str]) -> float:
     return hour * 3_600 + int(match["m"]) * 60 + float((match["s"] or "0").replace(",", "."))
 
 
+def _has(column: pa.ChunkedArray, pattern: str) -> bool:
+    return pa.types.is_string(column.type) and bool(pc.any(pc.match_substring_regex(column, pattern)).as_py())
+
+
 class DateReader:
     """For one column. A table's `dates` is for the cells that need it: one column may have times, and another none."""
 
@@ -74,7 +79,10 @@ class DateReader:
             return "day_first" if stated[1] == "d" else "month_first"
         parts = pc.extract_regex(self._cells.text(), r"^(?P<a>\d\d?)[-/. ]+(?P<b>\d\d?)[-/. ]+\d{4}").drop_null()
         first, second = ((pc.max(part.cast(pa.int8())).as_py() or 0) > 12 for part in parts.flatten())
-        return None if first == second else "day_first" if first else "month_first"
+        if first != second:
+            return "day_first" if first else "month_first"
+        dated = (one for one in self._cells.table.columns.values() if _has(one[:100], r"^\s*\d\d?\.\d\d?\.\d{4}"))
+        return None if any(_has(one, r"^\s*\d\d?\.(1[3-9]|[23]\d)\.\d{4}") for one in dated) else _DAY_FIRST_IF_DOTTED
 
     def read(self, cell: str) -> Moment:
         text = plain(cell)
@@ -130,7 +138,8 @@ def _day(text: str, order: str | None) -> tuple[int, bool]:
     elif len(numbers[0]) == 4:
         year, month, day = numbers[0], int(numbers[1]), numbers[2]
     else:
-        order = order or ("day_first" if "." in text and len(numbers[2]) == 4 else None)
+        if order == _DAY_FIRST_IF_DOTTED:
+            order = "day_first" if "." in text and len(numbers[2]) == 4 else None
         if order is None and (int(numbers[0]) != int(numbers[1]) or len(numbers[2]) != 4):
             raise Unreadable("could have the day or the month first. Set `dates: day_first` or `dates: month_first`.")
         day, month = (numbers[0], int(numbers[1])) if order == "day_first" else (numbers[1], int(numbers[0]))

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import logging
 import lzma
 import zipfile
 import zlib
@@ -37,6 +38,8 @@ from client.data.table import (
 )
 from client.data.trimmings import ROW_COUNT, RULE, without_trimmings
 from common.errors import DataError
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # Bytes that it cannot read get a message of ours.
 
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 1 << 22
@@ -95,6 +98,10 @@ def _find_layout(file: TextFile, source: Source, wanted: Collection[str]) -> _La
     """The header is the row, under whichever separator, that names the most of the wanted columns."""
     with file.opened() as stream:
         head = stream.read(HEAD_BYTES)
+    if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1")):
+        raise DataError(
+            f"{file.label} is no text, but a workbook, zip or Parquet file. Unpack it, or give it its suffix."
+        )
     # Cut at a line's end and an even length, so that no character is split.
     sample = head if len(head) < HEAD_BYTES else head[: (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) // 2 * 2]
     encoding = source.encoding or UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding

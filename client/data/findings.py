@@ -8,6 +8,7 @@ from typing import SupportsInt
 
 from common.command import log
 from common.errors import DataError
+from common.values import Array
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Findings:
     notes: Counter[str] = field(default_factory=Counter)
     recorded: Counter[str] = field(default_factory=Counter)  # numbers read, by variable
     out_of_range: Counter[str] = field(default_factory=Counter)
+    uncounted: dict[str, Array] = field(default_factory=dict)  # stays with a variable's date, but none of admission
 
     def note(self, what: str, count: SupportsInt) -> None:
         if count:
@@ -27,6 +29,7 @@ class Findings:
     def add(self, other: "Findings") -> None:
         self.problems += other.problems
         self.doubts += other.doubts
+        self.uncounted |= other.uncounted
         self.notes.update(other.notes)
         self.recorded.update(other.recorded)
         self.out_of_range.update(other.out_of_range)

@@ -1,5 +1,6 @@
 """Ids: which rows of which table belong to which stay."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,8 +43,10 @@ def _without_decoration(ids: pa.Array, cells: Cells) -> pa.Array:
         return ids
     if len(signed := ids.filter(pc.match_substring(ids, "+"))):
         exponents = signed.filter(pc.match_substring_regex(signed, r"^\d([.,]\d+)?[Ee]\+\d+$"))
-        if len(exponents):
-            raise _rounded(cells, exponents[0], "id")
+        for text in exponents.to_pylist():
+            if not re.fullmatch(r"\d(\.\d)?e\+0\d", text):  # R writes 100000 as 1e+05, and only where that is exact.
+                raise _rounded(cells, text, "id")
+            ids = pc.if_else(pc.equal(ids, text), pa.scalar(str(round(float(text))), ids.type), ids)
     if (absent := pc.is_in(ids, pa.array(NO_VALUE, ids.type))).true_count:
         ids = pc.if_else(absent, None, ids)
     if _all_match(ids, r"^\d+[.,](0{1,2}|0{4,})$") or _all_match(ids, r"^\d+\.000$"):
@@ -57,11 +60,12 @@ def _one_spelling_each(names: pa.Array) -> pa.Array:
 
 
 def _alike(ids: pa.Array) -> pa.Array:
-    return pc.utf8_ltrim(pc.utf8_lower(pc.replace_substring_regex(ids, r"\.0+$", "")), "0")
+    bare = pc.replace_substring_regex(ids, r"""\.0{1,2}$|[,'"= ]""", "")
+    return pc.utf8_ltrim(pc.utf8_lower(bare), "0")
 
 
 def _require_no_near_miss(cells: Cells, own: pa.Array, theirs: pa.Array) -> None:
-    """Ids that match nothing on either side, but would without their zeros or case, were spelt in two ways."""
+    """Ids that match nothing on either side, but would without their zeros, quotes or case, were spelt in two ways."""
     strays, alone = (some.filter(pc.invert(pc.is_in(some, other))) for some, other in ((own, theirs), (theirs, own)))
     places = pc.index_in(_alike(strays), _alike(alone))
     if places.null_count < len(places):

@@ -85,6 +85,8 @@ def _reader(
     shown = {decimal_mark(text for text in texts if sign in text) for sign in ".,"} - {None} or {cells.table.decimal}
     likely = shown.pop() if len(shown) == 1 else None
     absent, suffix, per_cent = {plain(text) for text in missing}, plain(unit), conversion("%", unit)
+    # A workbook shows the code -1 as -100%, where the whole column is formatted so.
+    impossible_shares = {code for text in missing if (code := as_number(text)) is not None and not 0 <= code <= 1}
     meant = {plain(text): number for text, number in values.items()}
     by_number = {code: number for text, number in meant.items() if (code := as_number(text)) is not None}
 
@@ -94,6 +96,8 @@ def _reader(
             return math.nan
         if text in meant:
             return _parse(meant[text], "point", None)
+        if text.endswith("%") and (as_number(text[:-1]) or 0) / 100 in impossible_shares:
+            return math.nan
         text, scale = text.removesuffix(suffix).rstrip(), 1.0
         if text.endswith("%"):
             if per_cent is None:

@@ -36,16 +36,17 @@ def require_sound_outcome(
     """A value that cannot be right must not decide an outcome, whether it is believed or taken as missing."""
     if study.outcome.column:
         return
-    others = dict(as_written)
-    for name, column in export.mapping.columns.items():
-        if column.since_admission and name in columns and not study.all_variables[name].range:
-            others[name] = np.where(columns[name] < 0, np.nan, columns[name])
+    others = [(name, values, "is outside its range") for name, values in as_written.items()]
+    for name, uncounted in export.findings.uncounted.items():
+        if uncounted.any():
+            others.append((name, np.where(uncounted, 0, columns[name]), "has a date but no admission to count from"))
+        if export.mapping.columns[name].since_admission and not study.all_variables[name].range:
+            others.append((name, np.where(columns[name] < 0, np.nan, columns[name]), "is before admission"))
     outcome = outcome_of(study, columns)
-    for name, values in others.items():
+    for name, values, fault in others:
         other = outcome_of(study, with_flags(study, study.all_variables, {**columns, name: values}))
         if (differs := keep & (other != outcome)).any():
-            fault = "outside its range" if name in as_written else "before admission"
             export.findings.problems.append(
-                f"{export.table.label}, {row_list(export.rows[differs])}: {name} is {fault}, and that decides the "
+                f"{export.table.label}, {row_list(export.rows[differs])}: {name} {fault}, and that decides the "
                 "outcome. Correct it, or list it under `missing` if it stands for no value."
             )

@@ -67,6 +67,10 @@ def _require_rows_explained(study: Study, export: Export, outcome: Floats, repea
     untold = (np.diff(people) == 0) & ~(np.diff(times) > 0)  # Nothing shows these two rows to be two stays.
     if study.stays == "first" and (mapping.admitted or mapping.order is not None):
         untold &= np.diff(np.isnan(outcome[rows])) & (not mapping.order)
+    # Even with a time for each, rows are visits if the outcome comes only on most people's later row.
+    gains_outcome = (np.diff(people) == 0) & np.isnan(outcome[rows[:-1]]) & ~np.isnan(outcome[rows[1:]])
+    if 2 * gains_outcome.sum() > max(len(np.unique(people)), 2):
+        untold |= gains_outcome
     if untold.any():
         fix = "or say `stays: all` in the study" if study.stays is None else "or columns to sort by as `order`"
         export.findings.problems.append(

@@ -20,6 +20,7 @@ from typing import IO, Any
 from python_calamine import CalamineError, CalamineWorkbook
 
 from client.data.limits import require_bytes
+from client.data.typed import FormattedNumber
 from common.errors import DataError
 
 Place = tuple[int, int]
@@ -93,7 +94,7 @@ def shown(value: Any, form: str) -> Any:
     pieces = _LITERAL.findall(form.partition(";")[0])
     codes = "".join(code for _, _, code in pieces)
     if "%" in codes:
-        return f"{Decimal(repr(value)).scaleb(2):f}%"
+        return FormattedNumber(f"{Decimal(repr(value)).scaleb(2):f}%")
     if value < 0 or not codes.lstrip(" (").startswith("00") or not set(codes) <= set("0.-/() "):
         return value
     whole, _, fraction = codes.partition(".")
@@ -101,7 +102,8 @@ def shown(value: Any, form: str) -> Any:
     digits = list(padded.replace(".", ""))
     if float(padded) != value or whole.count("0") != len(digits) - fraction.count("0"):
         return value
-    return "".join(digits.pop(0) if code == "0" else quoted + escaped + code for quoted, escaped, code in pieces)
+    letters = (digits.pop(0) if code == "0" else quoted + escaped + code for quoted, escaped, code in pieces)
+    return FormattedNumber("".join(letters))
 
 
 def _filled(rows: Iterator[Sequence[Any]]) -> list[Row]:

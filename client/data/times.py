@@ -53,20 +53,21 @@ class Moments:
     def since(self, start: "Moments", unit: TimeUnit, where: str) -> Floats:
         """The time from `start` to these. Years are completed years, as in an age, and -1 if these come first.
 
-        Where either column has dates alone, days are counted on the calendar, and the same day is never earlier.
+        Where either is a date alone, days are counted on the calendar. In a column of those, the same day is never
+        earlier.
         """
         days, by_date = self.local // DAY - start.local // DAY, self.dates_alone or start.dates_alone
         if unit == "years":
             return np.floor((_yyyymmdd(self.local) - _yyyymmdd(start.local)) / 10_000)
-        if by_date and unit == "days":
-            return days
-        lone_zone = (np.isnan(self.offset) != np.isnan(start.offset)) & ~np.isnan(days)
+        on_calendar = ((self.local % DAY == 0) | (start.local % DAY == 0)) & (unit == "days")
+        lone_zone = (np.isnan(self.offset) != np.isnan(start.offset)) & ~np.isnan(days) & ~on_calendar
         if lone_zone.any():
             raise DataError(
                 f"{where}: of this time and the admission's, only one names a time zone. Export both alike."
             )
         elapsed = self.local - start.local - np.nan_to_num(self.offset - start.offset)
-        return np.where(by_date & (days == 0), np.maximum(elapsed, 0), elapsed) / SECONDS[unit]
+        elapsed = np.where(by_date & (days == 0), np.maximum(elapsed, 0), elapsed)
+        return np.where(on_calendar, days, elapsed / SECONDS[unit])
 
     def is_date_of(self, other: "Moments") -> Mask:
         """Where these are the midnight that begins the other's day, as a date among times is stored."""

@@ -14,6 +14,10 @@ EXACT_BELOW = 1e15
 """A spreadsheet keeps 15 digits. A larger float is written with an exponent, which no id may have."""
 
 
+class FormattedNumber(str):
+    """As a workbook's format shows it, but always with a decimal point."""
+
+
 def _number(cell: int | float | Decimal) -> str | None:
     if cell != cell:
         return None
@@ -27,11 +31,13 @@ def _number(cell: int | float | Decimal) -> str | None:
 
 def as_text(cell: object, source: Source) -> str | None:
     """Raises TypeError for any other type, whose `str` might be anything."""
-    if isinstance(cell, str) or cell is None:
+    if type(cell) is str or cell is None:
         return cell or None
-    if isinstance(cell, int | float | Decimal):
-        text = _number(cell)
+    if isinstance(cell, int | float | Decimal | FormattedNumber):
+        text = cell if isinstance(cell, str) else _number(cell)
         return text.replace(".", ",") if text and source.decimal == "comma" else text
+    if isinstance(cell, str):
+        return cell or None
     if isinstance(cell, datetime.date | datetime.time | UUID):
         return str(cell)
     if isinstance(cell, datetime.timedelta):

@@ -33,7 +33,7 @@ def _novelties(study: Study, survey: Survey, familiar: Familiar, place: int, few
             yield f"{feature.name} = {(feature.levels or ('no', 'yes'))[level]}"
     if cells := survey.cells.get(place):
         _, _, code, far = familiar.unfamiliar(cells.values())
-        stray = code | far | (not familiar.has_negatives and cells.values() <= -1)
+        stray = code | far | (familiar.may_be_coded and not familiar.has_negatives and cells.values() <= -1)
         if cells.patients[np.asarray(stray)].sum() >= fewest:
             yield f"{feature.name} far outside its values"
 
@@ -49,7 +49,7 @@ def input_cautions(study: Study, survey: Survey, model: Model, min_cell: int, *,
     found = [text for one in model.familiar for text in _novelties(study, survey, one, first[one.feature], fewest)]
     if found:
         yield (
-            f"Some patients have inputs that training did not see: {'; '.join(found)}. A new level or a code counts as "
+            f"Patients have inputs that training did not see: {'; '.join(found)}. A new level or a code counts as "
             "missing, a gap as a typical value, and a far value as less extreme. Each hospital lists such patients in "
             "its own cautions.csv."
         )

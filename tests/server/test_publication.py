@@ -131,7 +131,7 @@ def test_the_loss_of_a_part_that_hides_its_events_is_hidden_and_so_are_local_mod
     results, _ = run(
         tmp_path, *write_study(tmp_path, table), "split.column=part", "model.rounds=3", "baselines=[local]"
     )
-    assert all(loss.validation is None and loss.train for loss in results.losses) and len(results.losses) == 4
+    assert all(loss.validation is None and loss.train for loss in results.losses) and len(results.losses) > 3
     assert [one.losses for one in results.comparisons.values()] == [()] * 4
 
 

@@ -91,3 +91,16 @@ def test_a_variable_that_one_hospital_or_all_lack_is_named_in_training(tmp_path)
     table["x0"] = table["x0"].mask(table["hospital"] == "B")
     results, _ = run(tmp_path, *write_study(tmp_path, table, variables=VARIABLES))
     assert "no patient has a value: x1." in results.alarms[0] and "no value at all for: x0." in results.warnings[1]
+
+
+def test_trees_send_a_gap_with_the_median_where_most_patients_share_one_value(tmp_path):
+    coma_score = np.where(RANDOM.random(3000) < 0.8, 15, RANDOM.integers(3, 15, 3000))
+    _, out = run(tmp_path, *write_study(tmp_path, table_of(coma_score, 4 - coma_score / 2)), "model=xgboost")
+    gap, median = xgboost.Booster(model_file=out / "model" / "xgboost.json").inplace_predict(np.array([[np.nan], [15]]))
+    assert gap == median
+
+
+def test_a_value_within_the_studys_range_is_never_taken_for_a_code(tmp_path):
+    _, out = run(tmp_path, *write_study(tmp_path, table_of(LAB.clip(0, 5), LAB.clip(0, 5) - 2)), "model=glm")
+    (familiar,) = SavedModel.read(out / "model").model.familiar
+    assert familiar.as_taken(np.array([99.0, -2.0])).tolist() == [familiar.bounds[1], 0]

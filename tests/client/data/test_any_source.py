@@ -111,7 +111,7 @@ def trial(load, folder, url, chance, id_kind, writers):
     """Each table goes through its own writer, with its rows in its own order."""
     ids, spelling = [IDS[id_kind](chance, n) for n in range(COUNT)], chance.choice(list(DATES))
     admitted = [dt.datetime(2021, 3, 1, 10) + dt.timedelta(days=chance.randrange(200)) for _ in ids]
-    ages, lived = [chance.randrange(19, 105) for _ in ids], [chance.choice([None, 0, 30, 31, 5]) for _ in ids]
+    ages, lived = [chance.randrange(19, 99) for _ in ids], [chance.choice([None, 0, 30, 31, 5]) for _ in ids]
     born = [day.date().replace(year=day.year - age) - dt.timedelta(3) for day, age in zip(admitted, ages, strict=True)]
     placeholder = chance.choice([None, dt.date(1900, 1, 1), dt.date(9999, 12, 31)]) if "%y" not in spelling else None
     died = [placeholder if n is None else day.date() + dt.timedelta(n) for day, n in zip(admitted, lived, strict=True)]

@@ -96,12 +96,15 @@ def test_ages_are_right_however_the_dates_are_spelt(load, born, admitted, dates,
     assert load(AGE, f"b,a,y\n{born},{admitted},0\n", admitted="a", dates=dates, columns=columns).values[0, 0] == age
 
 
-def test_a_two_digit_birth_is_a_centenarians_where_the_range_allows_no_infant_and_never_follows_admission(load):
+def test_a_child_among_adults_from_a_two_digit_year_is_pointed_out_and_no_birth_follows_admission(
+    load, caplog, monkeypatch
+):
+    monkeypatch.setattr("common.command.log.propagate", True)
     mapping = {"admitted": "a", "columns": {"age": {"name": "b", "before_admission": "years"}}}
-    adult = {"age": AGE["age"] | {"range": [18, 110]}}
-    assert load(adult, "b,a,y\n1-Jan-18,2020-04-03,0\n", **mapping).values[0, 0] == 102
+    text = "b,a,y\n" + "".join(f"1-Jan-{year},2020-04-03,0\n" for year in (18, 40, 50))
+    assert load(AGE, text, **mapping).values[:, 0].tolist() == [2, 80, 70] and "row 2 of the patients" in caplog.text
     with pytest.raises(DataError, match=r"row 2 of the patients: this date is after the admission"):
-        load(adult, "b,a,y\n2020-07-16,2020-04-03,0\n", **mapping)
+        load(AGE, "b,a,y\n2020-07-16,2020-04-03,0\n", **mapping)
 
 
 def outcomes(load, pairs, study=DEATH, **mapping):
@@ -291,3 +294,54 @@ def test_an_id_whose_letters_depend_on_a_guessed_encoding_is_shown(load, caplog,
     assert load(X, "id,x,y,note\nA1,1,0,é\n".encode("cp1252"), ID) and not caplog.messages
     assert load(X, "id,x,y\nÖ1,1,0\n".encode("cp1252"), ID).ids.tolist() == ["Ö1"]
     assert "read as windows-1252" in caplog.text and "'Ö1'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("last", "patients"),
+    [
+        ("total,3,65,0", 3),
+        ("total,9,130,1", 3),
+        ("average,,65,0", 3),
+        ("Total (n=2),,130,1", 2),
+        ("Mean,,65,0.5", 2),
+    ],
+)
+def test_the_last_row_is_a_total_only_if_all_of_it_adds_up(load, last, patients):
+    text = f"op,id,x,y\ntotal,1,50,0\npartial,2,80,1\n{last}\n".replace("average,,", "average,3,")
+    assert len(load(X, text, ID)) == patients
+
+
+def test_a_unit_that_is_not_known_in_a_row_of_units_is_refused(load):
+    with pytest.raises(DataError, match="'pounds' is not a unit"):
+        load(AGE | {"x": {"type": "number", "unit": "kg"}}, "age,x,y\nyears,pounds,\n60,154,0\n")
+
+
+def test_a_cell_that_names_its_own_unit_is_converted_once(load):
+    assert_array_equal(firsts(load, ["45%,%", "45,%"], "fraction"), [0.45, 0.45])
+    assert_array_equal(firsts(load, ["90 mg/dL,", "1,g/L"], "mg/dL"), [90, 100])
+
+
+@pytest.mark.parametrize("admitted", ["", "1900-01-01"])
+def test_a_death_with_no_admission_to_count_from_makes_no_survivor(load, admitted):
+    with pytest.raises(DataError, match="row 2: days has a date but no admission"):
+        outcomes(load, [(admitted, "2020-04-05"), ("2020-04-03", "")])
+
+
+def test_one_patients_dates_do_not_change_anothers(load):
+    late = ("2020-01-01", "2020-01-31 09:00")
+    assert outcomes(load, [late]) == outcomes(load, [late, ("2020-01-01 08:00", "")])[:1] == [1]
+
+
+def test_dots_mean_day_first_only_if_no_column_shows_otherwise(load):
+    with pytest.raises(DataError, match="could have the day or the month first"):
+        outcomes(load, [("04.03.2020", "04.14.2020")])
+
+
+def test_visits_are_not_stays_even_with_a_date_for_each(load):
+    text = "id,in,x,y\n" + "".join(f"{n},2020-01-01,1,\n{n},2020-01-31,9,1\n" for n in range(3))
+    with pytest.raises(DataError, match="visits or events"):
+        load(X, text, ID, admitted="in")
+
+
+def test_the_way_that_r_writes_a_round_id_is_exact(load):
+    assert load(X, "id,x,y\n99999,1,0\n1e+05,1,0\n", ID).ids.tolist() == ["99999", "100000"]

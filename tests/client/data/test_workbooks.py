@@ -93,3 +93,9 @@ def test_a_formula_needs_its_stored_value_only_where_it_is_read(load, tmp_path):
             load({"x": "number"}, {}, file="p.xlsx")
     rewrite(path, b'<v>0</v></c><c r="B2', b'<v>2</v></c><c r="B2')
     assert load({"x": "number"}, {}, file="p.xlsx").values.tolist() == [[2]]
+
+
+def test_formatted_numbers_survive_decimal_commas_and_keep_their_codes_for_missing(load, tmp_path):
+    save(tmp_path, [["x", "y"], [12.125, 0], [0.12345, 0], [-1, 1]], {"A2": "00.000", "A3": "0%", "A4": "0%"})
+    patients = load({"x": {"type": "number", "unit": "%"}}, {}, file="p.xlsx", decimal="comma", missing=[-1])
+    assert_array_equal(patients.values[:, 0], [12.125, 12.345, np.nan])
