@@ -34,7 +34,7 @@ def _numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _units(table: Table) -> dict[int, str]:
     """The first row's, if it holds no number or date, and names a known unit over a column of numbers."""
-    cells = {at: cell.strip("()[] ") for at, cell in _row(table, 0).items()}
+    cells = {at: cell.strip("()[]- ") for at, cell in _row(table, 0).items()}
     # One letter may as well be a code, such as M or F.
     named = {at: cell for at, cell in cells.items() if is_unit(cell) and not (len(cell) == 1 and cell.isalpha())}
     units = {at: cell for at, cell in named.items() if len(_numbers(table.columns[at][1:1000]))}
@@ -78,7 +78,7 @@ def without_trimmings(table: Table, last_row: Sequence[str], findings: Findings)
     if len(table.rows) > 1 and not table.source.footer_rows and _is_total(table, last_row):
         findings.note(f"{table.label}: rows left out as a total", 1)
         table = _without(table, slice(-1))
-    if len(table.rows) and all(cells := _row(table, 0).values()) and RULE.fullmatch(",".join(cells)):
+    if len(table.rows) and RULE.fullmatch("".join(_row(table, 0).values())):
         table = _without(table, slice(1, None))
     if len(table.rows) > 1 and (units := _units(table)):
         findings.note(f"{table.label}: rows read as units", 1)

@@ -68,6 +68,7 @@ def test_five_unlike_exports_give_the_patients_of_the_clean_file(tmp_path):
         ("p.csv", CLEAN + "\x1a", {}),
         ("p.csv", "age,ward,y\n71.5,None,.00\n,Süd,1.000000e+00\n", {}),
         ("p.csv", "age;ward;y\n71,500;None;0,000\n;Süd;1,000\n", {"decimal": "comma"}),
+        ("p.csv", "age,ward,y\n-,,-\n71.5,None,0\n,Süd,1\n", {}),
         ("p.csv", "age,ward,y\n(years),,\n71.5,None,0\n,Süd,1\n", {}),
         ("p.csv", "n,age,ward,y\n1,71.5,None,0\n2,,Süd,1\nTotal,,,\n", {}),
         ("p.data", "\ufeff71.5,None,0\n,Süd,1\n", {"header": ["age", "ward", "y"]}),
