@@ -3,8 +3,9 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from common import formats
 from common.certificates import fingerprint, from_text
-from common.files import read_json, write_atomically
+from common.files import write_atomically
 from common.plan import Plan, Role
 from common.settings import Split
 from common.values import Value
@@ -68,20 +69,20 @@ class Approval(Value):
 
 
 class Approvals(Value):
-    format: int = 1
+    format: int = formats.APPROVALS.version
     approvals: tuple[Approval, ...] = ()
 
 
 class Proposal(Value):
     """The last plan that was refused for want of approval."""
 
-    format: int = 2
+    format: int = formats.PROPOSAL.version
     plan: Plan
 
 
 def read_approvals(folder: Path) -> tuple[Approval, ...]:
     path = folder / APPROVALS_FILE
-    return read_json(path, Approvals).approvals if path.exists() else ()
+    return formats.APPROVALS.read(path, Approvals).approvals if path.exists() else ()
 
 
 def record(folder: Path, approval: Approval) -> None:

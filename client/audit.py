@@ -11,10 +11,10 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from client.site import SiteFile
-from common.files import check_format
+from common.errors import ConsiliumError
+from common.formats import AUDIT_ENTRY
 from common.questions.private import Survey
 
-FORMAT = 1
 AUDIT_FILE = "audit.jsonl"
 ANSWERED = "answered"
 
@@ -28,7 +28,7 @@ class AuditLog:
         digest = hashlib.sha256(head)
         digest.update(lanes)
         entry = {
-            "format": FORMAT,
+            "format": AUDIT_ENTRY.version,
             "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             **facts,
             "size": len(head) + len(lanes),
@@ -62,12 +62,11 @@ def read_audit(folder: Path) -> tuple[dict[str, RunRecord], list[int]]:
             if not line.strip():
                 continue
             try:
-                entry = json.loads(line)
-                check_format(folder / AUDIT_FILE, entry["format"], FORMAT)
+                entry = AUDIT_ENTRY.upgraded(folder / AUDIT_FILE, json.loads(line))
                 record = runs.setdefault(entry["run"], RunRecord(entry["time"], entry["study"]))
                 record.messages[entry["kind"], entry["outcome"]] += 1
                 record.sizes[entry["kind"], entry["outcome"]] += entry["size"]
-            except (ValueError, KeyError, TypeError):
+            except (ValueError, KeyError, TypeError, ConsiliumError):
                 damaged.append(number)
     return runs, damaged
 
@@ -90,4 +89,5 @@ def print_audit(folder: Path) -> None:
 
         print(budget.describe(folder, SiteFile.read(folder).policy))
     if damaged:
-        print(f"Unreadable lines in {folder / AUDIT_FILE}: {', '.join(map(str, damaged))}")
+        lines = ", ".join(map(str, damaged))
+        print(f"Unreadable lines in {folder / AUDIT_FILE}: {lines}. They are torn, or from a later release.")

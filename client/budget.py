@@ -7,8 +7,9 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import NonNegativeFloat
 
+from common import formats
 from common.errors import ConsiliumError
-from common.files import read_json, write_atomically
+from common.files import write_atomically
 from common.policy import Policy, Reason, Refusal
 from common.privacy import epsilon_of, rho_for
 from common.values import Value
@@ -20,7 +21,7 @@ DELTA = 1e-5
 
 
 class Ledger(Value):
-    format: int = 1
+    format: int = formats.LEDGER.version
     rho: dict[str, NonNegativeFloat]
     """By run. There is no default, so that a file that has lost it is damaged and not empty."""
 
@@ -30,7 +31,7 @@ class Ledger(Value):
         if not os.path.lexists(path):
             return cls(rho={})
         try:
-            return read_json(path, cls)
+            return formats.LEDGER.read(path, cls)
         except (ConsiliumError, OSError) as error:
             raise ConsiliumError(
                 f"{error} No private_trees run can start until {path} is readable: restore it from a backup. "

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from client.approval import PROPOSAL_FILE, Approval, Proposal, read_approvals, record
 from client.site import Site
+from common import formats
 from common.certificates import check_issued, from_text
 from common.command import printable
 from common.errors import ConsiliumError
-from common.files import read_json
 from common.limits import check_run_size
 from common.network import check_hospital_name
 from common.plan import Plan
@@ -98,7 +98,7 @@ def approve(
             f"No study awaits approval. A proposal arrives when the coordinator starts a run while "
             f"`python -m client --site {folder.name}` is running."
         )
-    plan = read_json(folder / PROPOSAL_FILE, Proposal).plan
+    plan = formats.PROPOSAL.read(folder / PROPOSAL_FILE, Proposal).plan
     check_run_size(plan.study, plan.settings)
     for name, member in plan.roster.items():
         check_hospital_name(name)

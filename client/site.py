@@ -9,9 +9,9 @@ from pydantic import Field, PositiveFloat
 
 from client.data.mapping import DataMapping
 from client.data.patients import Patients
+from common import formats
 from common.certificates import Identity
 from common.errors import ConsiliumError
-from common.files import check_format
 from common.network import Address, address_in_force
 from common.policy import Policy
 from common.study import Study, load_study
@@ -36,8 +36,7 @@ class SiteFile(Section):
             known = [path.parent.name for path in folder.parent.glob(f"*/{SITE_FILE}")]
             hint = close_name(folder.name, known) or " `python -m client enrol` or `make network` writes one."
             raise ConsiliumError(f"There is no {folder / SITE_FILE}.{hint}")
-        file = read_yaml(folder / SITE_FILE, cls)
-        check_format(folder / SITE_FILE, file.format, 1)
+        file = read_yaml(folder / SITE_FILE, cls, formats.SITE)
         return file.model_copy(update={"coordinator": address_in_force("CONSILIUM_COORDINATOR", file.coordinator)})
 
     def own_study(self, folder: Path) -> Study:

@@ -1,17 +1,11 @@
-"""Writing files so that a crash leaves the old content or the new, and reading those that carry a format version."""
+"""Writing files so that a crash leaves the old content or the new."""
 
 import csv
 import io
-import json
 import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-
-from pydantic import ValidationError
-
-from common.errors import ConsiliumError
-from common.values import V
 
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 """Text that a spreadsheet would run. A leading apostrophe keeps it text."""
@@ -35,24 +29,6 @@ def write_atomically(path: Path, content: bytes | str, *, private: bool = False)
             os.fsync(folder)
         finally:
             os.close(folder)
-
-
-def check_format(path: Path, found: object, known: int) -> None:
-    """Later formats have only added keys, whose defaults say what earlier releases did."""
-    if found not in range(1, known + 1):
-        raise ConsiliumError(
-            f"{path} has format {found}, and this release reads formats up to {known}. Upgrade Consilium."
-        )
-
-
-def read_json(path: Path, model: type[V]) -> V:
-    """A file that we wrote, whose model has a `format` field."""
-    try:
-        content = json.loads(path.read_bytes())
-        check_format(path, content["format"], model.model_fields["format"].default)
-        return model.model_validate(content)
-    except (ValueError, KeyError, TypeError, ValidationError) as error:
-        raise ConsiliumError(f"{path} is damaged, or was not written by Consilium.") from error
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

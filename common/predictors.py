@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from common import formats
 from common.columns import columns_of
 from common.errors import ConsiliumError
 from common.familiarity import Familiar
-from common.files import read_json, write_atomically
+from common.files import write_atomically
 from common.settings import NetworkSettings
 from common.study import Study
 from common.trees import Forest
@@ -128,7 +129,7 @@ def named_shapes(model: Model, study: Study) -> dict[str, tuple[Shape, ...]]:
 
 
 class SavedModel(Value):
-    format: int = 2
+    format: int = formats.MODEL.version
     label: str
     study: Study
     threshold: float | None
@@ -147,4 +148,4 @@ class SavedModel(Value):
         if not (folder / "model.json").is_file():
             hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
             raise ConsiliumError(f"{folder} holds no model.json, so it is not a run's `model` folder.{hint}")
-        return read_json(folder / "model.json", cls)
+        return formats.MODEL.read(folder / "model.json", cls)

@@ -92,9 +92,9 @@ class Candidate(Value):
     strategy: Strategy
     features: FeatureGroup
     top_k: PositiveInt | None
-    averaging: Literal["guided", "plain"] = "plain"
-    preprocess: bool = False
-    """These two are for the FedAvg models. Their defaults here describe files of format 1; a run's are in conf/."""
+    averaging: Literal["guided", "plain"]
+    preprocess: bool
+    """These two are for the FedAvg models."""
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, StringConstraints, field_validator, model_validator
 
+from common import formats
 from common.conditions import Condition
 from common.errors import ConsiliumError
 from common.features import Feature, Name
@@ -20,7 +21,7 @@ from common.yamlfile import MAX_BYTES, MAX_DEPTH, Section, close_name, read_yaml
 
 __all__ = ["Condition", "Feature", "Score", "Study", "bundled_studies", "load_study"]
 
-FORMAT = 1
+FORMAT = formats.STUDY.version
 MAX_VARIABLES = 5_000
 MAX_FEATURES = 20_000
 MAX_RULES = 200
@@ -176,4 +177,4 @@ def load_study(name_or_path: str | Path) -> Study:
             f"There is no study file {str(name_or_path)!r}, and no bundled study of that name."
             f"{close_name(path.stem, bundled)} The bundled studies are {', '.join(bundled)}."
         )
-    return read_yaml(path, Study)
+    return read_yaml(path, Study, formats.STUDY)

@@ -11,6 +11,7 @@ from common.errors import ConsiliumError
 from common.faults import close_name, explain, explain_syntax
 
 __all__ = ["MAX_BYTES", "MAX_DEPTH", "Section", "close_name", "explain", "read_yaml", "write_yaml"]
+from common.formats import Format
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
@@ -25,7 +26,7 @@ class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-def read_yaml(path: Path, model: type[M]) -> M:
+def read_yaml(path: Path, model: type[M], format_: Format | None = None) -> M:
     """Read a file into a model, or raise one error that lists all that is wrong with it."""
     try:
         with path.open("rb") as file:
@@ -47,6 +48,8 @@ def read_yaml(path: Path, model: type[M]) -> M:
         raise ConsiliumError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(data, dict):
         raise ConsiliumError(f"{path} must hold lines of the form `key: value`.")
+    if format_ and str(data.get("format")).isdecimal():  # First, since a later format's new keys are unknown here.
+        format_.check(path, int(data["format"]))
     try:
         return model.model_validate(data)
     except pydantic.ValidationError as error:

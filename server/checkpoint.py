@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import ConsiliumError
-from common.files import check_format, write_atomically
+from common.files import write_atomically
+from common.formats import CHECKPOINT
 from common.values import V, Value, pack, unpack
 
-FORMAT = 2
 CHECKPOINT_FILE = "checkpoint.bin"
 _EVERY_S = 1.0
 
@@ -33,8 +33,7 @@ class Checkpoint:
     def _load(self, path: Path) -> None:
         try:
             saved = unpack(path.read_bytes())
-            check_format(path, saved["format"], FORMAT)
-            if saved["format"] < FORMAT:
+            if CHECKPOINT.check(path, saved["format"]) < CHECKPOINT.version:
                 raise ConsiliumError(
                     f"{path.parent} holds an unfinished run of an earlier release, which this one cannot resume. "
                     "Finish it with that release, or start again with another `out`."
@@ -68,7 +67,7 @@ class Checkpoint:
 
     def _write(self) -> None:
         if self._path:
-            saved = {"format": FORMAT, "plan": self._plan, "run": self.run, "data": self.data_tags}
+            saved = {"format": CHECKPOINT.version, "plan": self._plan, "run": self.run, "data": self.data_tags}
             write_atomically(self._path, pack(saved | {"entries": self._entries}), private=True)
             self._saved_at = time.monotonic()
 

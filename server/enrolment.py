@@ -10,10 +10,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
 from pydantic import Field, PositiveFloat
 
-from common import certificates
+from common import certificates, formats
 from common.certificates import AUTHORITY, CERTIFICATE, COORDINATOR, KEY, name_of, to_text
 from common.errors import ConsiliumError
-from common.files import check_format, write_atomically
+from common.files import write_atomically
 from common.network import COORDINATOR_FOLDER, Address, check_address, check_hospital_name
 from common.yamlfile import Section, close_name, read_yaml, write_yaml
 
@@ -49,7 +49,7 @@ class Authority:
             raise ConsiliumError(f"{self.folder} already holds a network's keys. Choose another folder.")
         check_address(listen, "--listen")
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_yaml(self.folder / COORDINATOR_FILE, {"format": 1, "listen": listen})
+        write_yaml(self.folder / COORDINATOR_FILE, {"format": formats.COORDINATOR.version, "listen": listen})
         key, name = certificates.new_key(self.folder / _AUTHORITY_KEY), certificates.subject("Consilium: authority")
         authority = _certificate(name, name, key.public_key(), _AUTHORITY_DAYS).sign(key, hashes.SHA256())
         write_atomically(self.folder / AUTHORITY, to_text(authority))
@@ -64,9 +64,7 @@ class Authority:
             raise ConsiliumError(
                 f"There is no {path}. `python -m server init` starts a network, and `make network` a demo one."
             )
-        file = read_yaml(path, CoordinatorFile)
-        check_format(path, file.format, 1)
-        return file
+        return read_yaml(path, CoordinatorFile, formats.COORDINATOR)
 
     def certificate(self) -> x509.Certificate:
         return certificates.read_certificate(self.folder / AUTHORITY)

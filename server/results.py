@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from common.files import read_json
+from common import formats
 from common.parts import Part
 from common.plan import Role
 from common.predictors import Shape
@@ -286,7 +286,7 @@ class StudyFacts(Value):
 
 
 class Results(Value):
-    format: int = 2
+    format: int = formats.RESULTS.version
     run: str
     study: StudyFacts
     settings: Settings
@@ -335,4 +335,4 @@ class Results(Value):
 
     @classmethod
     def read(cls, folder: Path) -> "Results":
-        return read_json(folder / RESULTS_FILE, cls)
+        return formats.RESULTS.read(folder / RESULTS_FILE, cls)

@@ -79,7 +79,7 @@ BOMB = "example:\n  a0: &a0 [x, x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [{f'*a{n
         ("exclude: {young: ag < 18}", "exclude.young: 'ag' is not known here. Did you mean 'age'"),
         ("auxiliary: {a: {type: flag}}\nsubgroups: {g: a}", "subgroups.g: 'a' is not known"),
         ("stays: first", "needs `id`"),
-        ("format: 2", "reads format 1, not 2"),
+        ("format: 2", "format 2, from a later release"),
         ("example: !!python/object/apply:print [x]", "tags"),
         ("example: " + "[" * 50 + "]" * 50, "nested deeper"),
         (BOMB, "limit of 200,000 values"),

@@ -8,14 +8,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from client.approval import PROPOSAL_FILE, Proposal
-from client.data.load import load_example
+from client.approval import PROPOSAL_FILE, Approvals, Proposal, approved_data
+from client.audit import AUDIT_FILE, read_audit
+from client.budget import Ledger
+from client.data.load import load_example, load_patients
 from client.prediction import predict
+from client.site import SiteFile
+from common import formats
 from common.errors import ConsiliumError
-from common.files import read_json
 from common.limits import check_study_size
 from common.predictors import SavedModel
+from common.study import load_study
 from server.checkpoint import CHECKPOINT_FILE, Checkpoint
+from server.enrolment import Authority
 from server.report import write_report
 from server.results import Results
 
@@ -35,15 +40,57 @@ def assert_kept(stored, opened, where=""):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"),
+    ("name", "kind", "format_"),
     [
-        ("results.json", Results),
-        (PROPOSAL_FILE, Proposal),
-        *((f"{model}/model.json", SavedModel) for model in ("logistic", "mlp", "glm", "xgboost")),
+        ("results.json", Results, formats.RESULTS),
+        (PROPOSAL_FILE, Proposal, formats.PROPOSAL),
+        ("north/approvals.json", Approvals, formats.APPROVALS),
+        ("north/budget.json", Ledger, formats.LEDGER),
+        *((f"{model}/model.json", SavedModel, formats.MODEL) for model in ("logistic", "mlp", "glm", "xgboost")),
     ],
 )
-def test_every_value_is_kept(name, kind):
-    assert_kept(json.loads((RELEASED / name).read_text()), read_json(RELEASED / name, kind).model_dump(mode="json"))
+def test_every_value_is_kept_and_a_later_format_is_refused_with_advice(tmp_path, name, kind, format_):
+    stored, opened = json.loads((RELEASED / name).read_text()), format_.read(RELEASED / name, kind)
+    assert_kept(stored | {"format": format_.version}, opened.model_dump(mode="json"))
+    (tmp_path / "later.json").write_text(json.dumps(stored | {"format": format_.version + 1, "new": 1}))
+    with pytest.raises(ConsiliumError, match=r"later release.*Upgrade Consilium"):
+        format_.read(tmp_path / "later.json", kind)
+
+
+def test_an_approval_still_covers_its_study_and_its_data():
+    folder = RELEASED / "north"
+    site, plan = SiteFile.read(folder), formats.PROPOSAL.read(folder / PROPOSAL_FILE, Proposal).plan
+    study = site.own_study(folder)
+    data = load_patients(study, site.data, folder).fingerprint().hex()
+    assert approved_data(folder, plan) == approved_data(folder, plan.model_copy(update={"study": study})) == {data}
+
+
+def test_the_bundled_studies_keep_their_digests():
+    digests = json.loads((RELEASED / "digests.json").read_text())
+    assert {name: load_study(name).digest for name in digests} == digests
+
+
+def test_an_audit_log_is_read_whole_around_a_line_that_is_not(tmp_path):
+    lines = (RELEASED / "north" / AUDIT_FILE).read_text().split("\n")[1:]
+    (tmp_path / AUDIT_FILE).write_text("\n".join([lines[0], '{"format": 99}', *lines[1:]]))
+    runs, unread = read_audit(tmp_path)
+    assert sum(run.messages.total() for run in runs.values()) == len(lines) > 10 and unread == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("site.yaml", SiteFile.read),
+        ("study.yaml", lambda folder: load_study(folder / "study.yaml")),
+        ("coordinator.yaml", lambda folder: Authority(folder.parent).settings()),
+    ],
+)
+def test_a_file_that_people_write_opens_and_a_later_one_is_told_from_a_mistake(tmp_path, name, read):
+    folder = Path(shutil.copytree(RELEASED / "north", tmp_path / "coordinator"))
+    assert read(folder).format == 1
+    (folder / name).write_text((folder / name).read_text().replace("format: 1\n", "") + "format: 2\nnew_key: 1\n")
+    with pytest.raises(ConsiliumError, match="Upgrade Consilium"):
+        read(folder)
 
 
 @pytest.mark.parametrize("model", ["logistic", "mlp", "glm", "xgboost"])

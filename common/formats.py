@@ -1,0 +1,73 @@
+"""Every format that is stored, and the steps that bring an earlier release's file up to this release's.
+
+A format's version is one more than its number of steps. A change to a stored type, or to the `Study` or `Settings`
+inside one, adds a step to each format that holds it. Steps work on plain data, and are never changed afterwards.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common.errors import ConsiliumError
+from common.values import V
+
+Content = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Format:
+    steps: tuple[Callable[[Content], None], ...] = ()
+    """Each changes the content in place, from one version to the next."""
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.steps)
+
+    def check(self, path: Path, found: object) -> int:
+        if not isinstance(found, int) or found < 1:
+            raise ConsiliumError(f"{path} has the format {found!r}, which no release has written.")
+        if found > self.version:
+            raise ConsiliumError(
+                f"{path} has format {found}, from a later release; this one reads up to {self.version}. "
+                "Upgrade Consilium."
+            )
+        return found
+
+    def upgraded(self, path: Path, content: Content) -> Content:
+        for step in self.steps[self.check(path, content["format"]) - 1 :]:
+            step(content)
+        return content | {"format": self.version}
+
+    def read(self, path: Path, kind: type[V]) -> V:
+        """From JSON. The file itself stays as it is."""
+        try:
+            return kind.model_validate(self.upgraded(path, json.loads(path.read_bytes())))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ConsiliumError(f"{path} is damaged, or was not written by Consilium.") from error
+
+
+def _only_keys_were_added(_: Content) -> None:
+    """An earlier release then says "upgrade", and not "damaged"."""
+
+
+def _averaging_was_plain(settings: Content) -> None:
+    for candidate in settings["candidates"].values():
+        candidate |= {"averaging": "plain", "preprocess": False}
+
+
+MODEL = Format((_only_keys_were_added,))
+RESULTS = Format((lambda results: _averaging_was_plain(results["settings"]),))
+PROPOSAL = Format((lambda proposal: _averaging_was_plain(proposal["plan"]["settings"]),))
+APPROVALS = Format()
+LEDGER = Format()
+AUDIT_ENTRY = Format()
+
+# People write these, so their keys only ever grow.
+STUDY = Format()
+SITE = Format()
+COORDINATOR = Format()
+
+CHECKPOINT = Format((_only_keys_were_added,))
+"""An earlier one is recognised and left alone, but never resumed."""
