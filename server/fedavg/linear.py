@@ -15,6 +15,7 @@ from common.values import Array, Floats, Floats32, Value
 from server.checkpoint import inner
 from server.fedavg.axes import Screened
 from server.fedavg.pruning import needed_forms
+from server.fedavg.ridge import expected_deviance, first_ridge, likelier_ridge
 from server.fedavg.rounds import Point, as_linear, average, point_at, rarity, start_of_linear
 from server.fitting import Fitted, Stopping, Task
 from server.preparation import NoFit
@@ -83,32 +84,6 @@ class State(Value):
         return self.model_copy(update=update)
 
 
-def likelier_ridge(state: State, axes: Axes, patients: int) -> float:
-    """A step up the marginal likelihood (MacKay, 1992), taking the loss to be as quadratic as it looks from here.
-
-    The curvature is too rough to see far. From the strong side, a signal between close variables would go unseen.
-    """
-    sizes, outcomes = state.curvature.outcome_axes()
-    weights, gradient = (
-        axes.along(outcomes.T @ slopes_and_intercepts(vector, len(outcomes))[0]).ravel()
-        for vector in (state.point.weights, state.point.gradient)
-    )
-    information = patients * np.outer(sizes, axes.variances).ravel()
-    pull = information * weights - patients * gradient
-    # At the strongest, the columns together are still expected to move the log-odds by about 0.2.
-    ridges = np.clip(patients * state.ridge * np.geomspace(1 / 6, 6, 41), 1e-3, 25 * max(axes.variances.sum(), 1))
-    evidence = [(pull**2 / (information + ridge) - np.log1p(information / ridge)).sum() for ridge in ridges]
-    return float(ridges[np.argmax(evidence)]) / patients
-
-
-def expected_deviance(state: State, axes: Axes, classes: Array) -> float:
-    """On as many new patients: Akaike's criterion, made stricter where the events are few for the fit's freedom."""
-    information = classes.sum() * np.outer(state.curvature.outcome_axes()[0], axes.variances)
-    freedom = float((information / (information + classes.sum() * state.ridge)).sum())
-    room = 1 - freedom / (2 * (classes.sum() - classes.max()))
-    return float(2 * classes.sum() * (state.point.loss.train or 0) + 2 * freedom / max(room, 1e-3))
-
-
 def _tuned(state: State, axes: Axes, classes: Array) -> State:
     """The ridge moves whenever the weights have caught up with it, until both are at rest.
 
@@ -121,18 +96,12 @@ def _tuned(state: State, axes: Axes, classes: Array) -> State:
     lags = patients * state.left_to_gain(axes) > (_CAUGHT_UP if state.tried else _CLOSE_ENOUGH)
     if lags and len(state.losses) - state.tuned_at < _ROUNDS_A_RIDGE:
         return state
-    tried = (*state.tried, (expected_deviance(state, axes, classes), state.ridge))
-    ridge, (least, best) = likelier_ridge(state, axes, patients), min(tried)
+    tried = (*state.tried, (expected_deviance(state.point, state.curvature, axes, classes), state.ridge))
+    ridge, (least, best) = likelier_ridge(state.point, state.curvature, axes, patients), min(tried)
     if lags or abs(np.log(ridge / state.ridge)) >= 0.2:
         return state.model_copy(update={"ridge": ridge, "tried": tried, "tuned_at": len(state.losses)})
     clearly_worse = best < state.ridge and tried[-1][0] > least + _CLEARLY
     return state.model_copy(update={"settled": True, "ridge": best if clearly_worse else state.ridge})
-
-
-def _first_ridge(columns: int, classes: Array) -> float:
-    """Weak, unless there are so many weights for the events that a weak one would let the classes be separated."""
-    crowding = columns * (len(classes) - 1) / (classes.sum() - classes.max())
-    return float(max(crowding**2 / 2, 0.01) if crowding < 1 else columns / 10)
 
 
 def _start(task: Task, start: NetworkModel, earlier: State | None) -> State:
@@ -141,7 +110,7 @@ def _start(task: Task, start: NetworkModel, earlier: State | None) -> State:
     if earlier:
         ridge = earlier.ridge
     elif decay is None:
-        ridge = _first_ridge(len(start.columns), task.prepared.classes) / task.prepared.patients
+        ridge = first_ridge(len(start.columns), task.prepared.classes) / task.prepared.patients
     else:
         ridge = decay * (rarity(task) if settings.adapt_to_rarity else 1)
     losses = (*(earlier.losses[:-1] if earlier else ()), point.loss)
