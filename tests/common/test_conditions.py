@@ -1,12 +1,15 @@
 import itertools
+import random
 import sqlite3
-from contextlib import closing, suppress
+import traceback
+from contextlib import closing
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from pydantic import ValidationError
 
 from common.conditions import Condition
 from common.features import Feature
@@ -51,15 +54,26 @@ def test_any_condition_agrees_with_sql_on_true_false_and_unknown(pair):
     assert_array_equal(condition.holds(list(FEATURES.values()), VALUES), expected == 1)
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.lists(st.sampled_from([*FEATURES, *"()[],<='", "and", "not", "in", "is", "missing", "2"]), max_size=6))
-def test_any_text_is_refused_with_a_message_or_can_be_evaluated(words):
-    checked = None
-    with suppress(ValueError):
-        condition = Condition(" ".join(words))
-        condition.check(FEATURES)
-        checked = condition
-    assert checked is None or checked.holds(list(FEATURES.values()), VALUES).shape == (len(ROWS),)
+def test_a_condition_with_one_slip_is_refused_in_our_own_words_or_can_be_evaluated():
+    chance, evaluated, refused = random.Random(0), 0, 0
+    others = [*FEATURES, *"()[],<='", ">=", "and", "or", "not", "in", "is", "missing", "2", ""]
+    for _ in range(2000):
+        words = chance.choice(
+            ["not ill and ( age > 2 or age is missing )", "ward not in [ 'north wing' ] or not not ill", "age <= 2"]
+        ).split()
+        words[chance.randrange(len(words))] = chance.choice(others)
+        try:
+            condition = Condition(" ".join(words))
+            condition.check(FEATURES)
+        except ValueError as error:
+            # A ValueError from float() or from unpacking would have no `raise` as its last line.
+            cause = error.errors()[0]["ctx"]["error"] if isinstance(error, ValidationError) else error
+            assert "raise " in traceback.extract_tb(cause.__traceback__)[-1].line
+            refused += 1
+        else:
+            assert condition.holds(list(FEATURES.values()), VALUES).shape == (len(ROWS),)
+            evaluated += 1
+    assert evaluated > 100 and refused > 100
 
 
 @pytest.mark.parametrize(

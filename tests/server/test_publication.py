@@ -89,7 +89,8 @@ def rare(tmp_path_factory):
     table.loc[table.query("y == 1 and part == 'train'").index[:3], "part"] = "validation"
     table.loc[table.query("y == 0 and part == 'train'").index[:30], "part"] = "validation"
     table.loc[table.query("hospital == 'D' and y == 1").index[2:], "hospital"] = "A"
-    table.loc[table.query("ward == 'c'").index[2:], "ward"] = "b"
+    in_c = table.query("ward == 'c' and part == 'test' and index > 13").index[:2]
+    table.loc[table.query("ward == 'c'").index.difference(in_c), "ward"] = "b"
     table.loc[:2, "x1"] = np.nan
     table.loc[10:13, "x5"] = 50
     study = write_study(
@@ -117,7 +118,8 @@ def test_whatever_a_small_count_could_be_subtracted_from_is_hidden_too(rare):
     assert everything["metrics"]["validation"]["classes"][1] == 3
     assert published["metrics"]["validation"]["auc"] is None and published["patients"]["outcome"]["1"] is None
     assert sum(one["classes"] is None for one in published["by_hospital"]["hospitals"].values()) >= 2
-    assert published["subgroups"]["not c"]["n"] is None or not small(everything["subgroups"]["c"]["n"])
+    assert everything["subgroups"]["c"]["n"] == 2
+    assert published["subgroups"]["c"]["n"] is published["subgroups"]["not c"]["n"] is None
     assert small(everything["metrics"]["test"]["confusion"]).any()
     test = published["metrics"]["test"]
     assert [test[name] for name in ("accuracy", "precision", "recall", "f1", "specificity", "npv")] == [None] * 6
