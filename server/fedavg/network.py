@@ -101,7 +101,9 @@ def fit(task: Task, inputs: Inputs, settings: NetworkSettings, strategy: Strateg
     """Guided, if there is a `line` to start from."""
     settings, strategy = _for_rarity(task, settings, strategy)
     federation, start = task.federation, _initial(task, inputs, settings, line)
-    patience, fraction = task.patience(settings.early_stopping), strategy.fraction
+    # A guided network that stops too soon by chance is still the regression; one that never stops learns the noise.
+    patience = settings.early_stopping if line else task.patience(settings.early_stopping)
+    fraction = strategy.fraction
     state = task.checkpoint.get(task.state_name, State) or State(
         weights=start.weights, before=start.weights, best=start.weights
     )
@@ -132,12 +134,11 @@ def fit(task: Task, inputs: Inputs, settings: NetworkSettings, strategy: Strateg
             federation.total(KeepOwnLayers(round=state.stopping.best))
         unfinished = _verdict(state, settings)
         best = _centred(task, state.best) if line else state.best
-    notes = task.stopping_notes(settings.early_stopping)
     return Fitted(
         model=as_linear(inputs, best) if settings.is_linear else start.model_copy(update={"weights": best}),
         rounds=state.stopping.best,
         losses=state.losses,
         # A guided network is never short of the logistic regression that it began as.
-        notes=notes + unfinished if line else notes,
+        notes=unfinished if line else task.stopping_notes(settings.early_stopping),
         alarms=() if line else unfinished,
     )

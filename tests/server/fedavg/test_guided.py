@@ -105,6 +105,11 @@ def test_the_ridge_predicts_about_as_well_as_one_chosen_by_cross_validation(seed
     assert pooling.trial(seed, "logistic").gaps["a ridge by five-fold cross-validation"].log_loss < 0.02
 
 
+def test_a_network_with_almost_no_validation_events_does_not_learn_the_noise():
+    gap = pooling.trial(2077, "mlp").gaps["the same ridge"]
+    assert gap.log_loss < 0.01 and abs(gap.mean_risk) < 0.05
+
+
 def test_separation_ends_in_a_finite_model(tmp_path):
     table = synthetic_table(800, missing=0).assign(y=lambda table: (table["x0"] > 0.5).astype(int))
     results, out = run(tmp_path, *write_study(tmp_path, table))

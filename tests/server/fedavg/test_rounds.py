@@ -181,9 +181,11 @@ def test_the_default_model_is_calibrated_for_a_rare_outcome(tmp_path):
     assert table["y"].mean() < 0.012 and 0.85 < train.calibration_slope < 1.25 and 0.9 < train.observed_expected < 1.1
 
 
-@pytest.mark.parametrize(("model", "rounds"), [("mlp", "model.rounds=80"), ("xgboost", "model.trees=80")])
-def test_a_validation_part_with_almost_no_events_stops_nothing(tmp_path, model, rounds):
+@pytest.mark.parametrize(
+    "settings", [("model=mlp", "averaging=plain", "model.rounds=80"), ("model=xgboost", "model.trees=80")], ids=" ".join
+)
+def test_a_validation_part_with_almost_no_events_stops_no_model_that_starts_from_nothing(tmp_path, settings):
     table = synthetic_table(500).assign(part="train")
     table.loc[[*table.query("y == 1").index[:2], *table.query("y == 0").index[:40]], "part"] = "validation"
-    results, _ = run(tmp_path, *write_study(tmp_path, table), f"model={model}", rounds, "split.column=part")
+    results, _ = run(tmp_path, *write_study(tmp_path, table), *settings, "split.column=part")
     assert results.rounds == 80 and "not stopped early" in results.notes[0]
