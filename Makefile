@@ -10,13 +10,22 @@ IN_DOCKER = NETWORK="$(call absolute,$(NETWORK))" OUTPUTS="$(call absolute,$(OUT
 	$(COMPOSE) -f docker/compose.yaml
 INPUTS = $(if $(STUDY),"study=$(STUDY)") $(if $(DATA),"data=$(DATA)") $(if $(OUT),"out=$(OUT)") $(ARGS)
 
-.PHONY: demo test lint setup network up down reproduce-pte reproduce-experts bench
+.PHONY: demo test quick lint setup network up down reproduce-pte reproduce-experts bench
 
 demo: $(READY)
 	$(BIN)/python -m simulation sites=5 $(INPUTS)
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+# Fast tests of the readers, formats, masks and hiding. `make test` adds whole runs and real networks.
+QUICK := tests/common tests/releases tests/client/data tests/server/test_bins.py tests/server/test_publication.py \
+	tests/server/test_preparation.py tests/server/fedavg/test_shaping.py tests/server/fedavg/test_coarse_sums.py
+SLOW := tests/common/test_trees.py tests/common/test_limits.py tests/client/data/test_limits.py \
+	tests/client/data/test_any_source.py tests/client/data/test_public_data.py
+
+quick: lint
+	$(BIN)/pytest -q -n 2 $(QUICK) $(addprefix --ignore=,$(SLOW)) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check
