@@ -18,7 +18,7 @@ from client.data.keys import column_faults, table_faults
 from client.data.limits import MAX_VALUES
 from client.data.links import Ids
 from client.data.mapping import DataMapping
-from client.data.outcome import outcome_of, require_sound_outcome, with_flags
+from client.data.outcome import deciding_outcome, outcome_of, require_sound_outcome, with_flags, with_sources
 from client.data.patients import Patients
 from client.data.selection import check_parts, repeated_rows, select
 from client.data.series import series_features
@@ -105,7 +105,7 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     homes = {feature.name: values[:, index] for index, feature in enumerate(study.features)}
     sites, parts = _sites(export, request.site_column), _parts(export, request.split_column)
     single = [each for each in spellings if each.variable.type != "series"]
-    columns, as_written = _patient_columns(export, single, homes, sites)
+    columns, as_written = _patient_columns(export, single, homes, sites, deciding_outcome(study))
     if request.at_a_site and not request.for_prediction:
         _require_no_blank_column(export, [each for each in single if each.name in homes])
     repeated = repeated_rows(export, sites, [*columns.values(), *([] if parts is None else [parts])])
@@ -143,11 +143,11 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
 
 
 def _patient_columns(
-    export: Export, spellings: Sequence[Spelling], homes: Mapping[str, Floats], sites: Ids | None
+    export: Export, spellings: Sequence[Spelling], homes: Mapping[str, Floats], sites: Ids | None, deciding: set[str]
 ) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """Each variable on a thread, written straight into its home among the features if it has one.
 
-    Also, as they were written, those that had values out of range.
+    Also, as they were written, those of `deciding` that had values out of range.
     """
     hospitals = sites.groups() if sites and len(sites.distinct) > 1 else {}
 
@@ -160,7 +160,7 @@ def _patient_columns(
                 spelling.require_mostly_within(written)
                 for name, rows in hospitals.items():
                     spelling.require_mostly_within(written[rows], f" at {name}")
-                return column, written, findings
+                return column, written if spelling.name in deciding else None, findings
         if findings.problems:
             column[:] = np.nan
         return column, None, findings
@@ -192,10 +192,7 @@ def _needed(study: Study, for_prediction: bool) -> dict[str, Variable]:
     if not for_prediction:
         outcome = Variable(type="category", levels=study.classes)
         return study.all_variables | ({study.outcome.column: outcome} if study.outcome.column else {})
-    needed = set(study.variables)
-    for name, variable in reversed(study.all_variables.items()):
-        if name in needed and variable.when:
-            needed |= {study.all_features[feature].variable for feature in variable.when.names}
+    needed = with_sources(study, study.variables)
     return {name: variable for name, variable in study.all_variables.items() if name in needed}
 
 

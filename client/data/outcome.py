@@ -1,6 +1,6 @@
 """What the study works out from the columns that were read: its flags, and each patient's outcome."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -16,6 +16,20 @@ def with_flags(study: Study, variables: Mapping[str, Variable], read: Mapping[st
         if variable.when:
             columns[name] = variable.when.flag(study.all_features, columns)
     return columns
+
+
+def with_sources(study: Study, names: Iterable[str]) -> set[str]:
+    """These variables, and all that they are worked out from."""
+    needed = set(names)
+    for name, variable in reversed(study.all_variables.items()):
+        if name in needed and variable.when:
+            needed |= {study.all_features[feature].variable for feature in variable.when.names}
+    return needed
+
+
+def deciding_outcome(study: Study) -> set[str]:
+    features = [feature for condition in study.outcome.when.values() for feature in condition.names]
+    return with_sources(study, (study.all_features[feature].variable for feature in features))
 
 
 def outcome_of(study: Study, columns: Mapping[str, Floats]) -> Floats:
