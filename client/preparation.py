@@ -4,8 +4,10 @@ import numpy as np
 
 from client import scoring
 from client.cohort import Cohort, column_values
+from common.columns import Column
 from common.command import log
 from common.masking import Wide
+from common.parts import Part
 from common.policy import Reason, Refusal
 from common.questions.preparation import (
     Census,
@@ -87,18 +89,26 @@ def drift(cohort: Cohort, question: Drift) -> Flags:
 
 
 def count_below(cohort: Cohort, question: CountBelow) -> IntervalCounts:
-    series = cohort.cached(question.series, lambda: _sorted(cohort, question.series))
+    series = _sorted_series(cohort, question.series)
     below = [np.searchsorted(values, cuts) for values, cuts in zip(series, question.cuts, strict=True)]
     return IntervalCounts(np.concatenate(below))
 
 
-def _sorted(cohort: Cohort, series: ColumnValues | ScoreValues) -> list[Array]:
+def _sorted(values: Array) -> Array:
+    return np.sort(values.astype(np.float32))  # NaN sorts above every cut.
+
+
+def _sorted_column(cohort: Cohort, parts: tuple[Part, ...], column: Column, origin: float) -> Array:
+    """Cached alone, since quantiles and bins ask for the same column in different company."""
+    return cohort.cached(
+        (parts, column, origin),
+        lambda: _sorted(column_values(cohort.patients.values, column, cohort.rows(*parts)) - origin),
+    )
+
+
+def _sorted_series(cohort: Cohort, series: ColumnValues | ScoreValues) -> list[Array]:
     if isinstance(series, ScoreValues):
-        unsorted = (scores for scores, _ in scoring.series_of(cohort, series))
-    else:
-        rows = cohort.rows(*series.parts)
-        columns = cohort.select(series.columns)
-        origins = series.origins or [0.0] * len(columns)
-        pairs = zip(columns, origins, strict=True)
-        unsorted = (column_values(cohort.patients.values, column, rows) - origin for column, origin in pairs)
-    return [np.sort(values.astype(np.float32)) for values in unsorted]  # NaN sorts above every cut.
+        return cohort.cached(series, lambda: [_sorted(scores) for scores, _ in scoring.series_of(cohort, series)])
+    columns = cohort.select(series.columns)
+    pairs = zip(columns, series.origins or [0.0] * len(columns), strict=True)
+    return [_sorted_column(cohort, series.parts, column, origin) for column, origin in pairs]
