@@ -19,10 +19,10 @@ test: lint
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 # Fast tests of the readers, formats, masks and hiding. `make test` adds whole runs and real networks.
-QUICK := tests/common tests/releases tests/client/data tests/server/test_bins.py tests/server/test_publication.py \
-	tests/server/test_preparation.py tests/server/fedavg/test_shaping.py tests/server/fedavg/test_coarse_sums.py
-SLOW := tests/common/test_trees.py tests/common/test_limits.py tests/client/data/test_limits.py \
-	tests/client/data/test_any_source.py tests/client/data/test_public_data.py
+QUICK := tests/common/study tests/common/privacy tests/common/protocol tests/releases tests/client/data \
+	tests/server/publication tests/common/analysis/test_quantiles.py tests/common/analysis/test_preparation.py \
+	tests/common/analysis/test_shaping.py tests/common/analysis/fedavg/test_coarse_sums.py tests/common/test_faults.py
+SLOW := tests/client/data/test_limits.py tests/client/data/test_any_source.py tests/client/data/test_public_data.py
 
 quick: lint
 	$(BIN)/pytest -q -n 2 $(QUICK) $(addprefix --ignore=,$(SLOW)) $(ARGS)
@@ -39,7 +39,7 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
-	$(BIN)/python -c 'import client.boosting.kernels, server.boosting.splits, matplotlib.font_manager'
+	$(BIN)/python -c 'import client.answers.boosting.kernels, common.analysis.boosting.splits, matplotlib.font_manager'
 	touch $@
 
 network: $(READY)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks import averaging, boosting, commands
-from benchmarks.harness import Line
+from benchmarks.harness import Verdict
 
-BENCHMARKS: dict[str, Callable[[int], Iterator[Line]]] = {
+BENCHMARKS: dict[str, Callable[[int], Iterator[Verdict]]] = {
     **{name: partial(boosting.against_peer, name) for name in boosting.CASES},
     "scaling": boosting.scaling,
     "fedavg": averaging.against_flower,

@@ -17,12 +17,12 @@ from sklearn.model_selection import train_test_split
 
 from client.cohort import design, split_patients
 from client.data.patients import Patients
-from common.columns import columns_of
+from common.models.columns import columns_of
 from common.parts import TEST, TRAIN
 from common.settings import BoostSettings
 from common.study import load_study
 from common.yamlfile import write_yaml
-from server.job import Outcome
+from server.job import FinishedRun
 from simulation.partition import partition
 from simulation.simulate import SimulationConfig, load_pooled, simulate
 
@@ -38,7 +38,7 @@ def patients_of(data: Path, study: str) -> Patients:
 
 def over_seeds(
     patients: Patients, arguments: Sequence[str], seeds: range = SEEDS
-) -> Iterator[tuple[SimulationConfig, Outcome]]:
+) -> Iterator[tuple[SimulationConfig, FinishedRun]]:
     for seed in seeds:
         with TemporaryDirectory() as out:
             config = SimulationConfig.of(
@@ -47,7 +47,7 @@ def over_seeds(
             yield config, simulate(config, patients=patients, report=False)
 
 
-def held_out_auc(outcome: Outcome, label: str | None = None) -> float:
+def held_out_auc(outcome: FinishedRun, label: str | None = None) -> float:
     return outcome.exact[label or outcome.results.model]["test"].auc or float("nan")
 
 

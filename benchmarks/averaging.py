@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from benchmarks.boosting import Case, train_ours
 from benchmarks.cohort import generate
 from benchmarks.flower_peer import WEIGHTS
-from benchmarks.harness import Line, child, faster, free_port, medians, reported_seconds, wait_for_port
+from benchmarks.harness import Verdict, child, faster, free_port, medians, reported_seconds, wait_for_port
 
 _HOSPITALS, _ROUNDS = 5, 500
 
@@ -36,7 +36,7 @@ def _flower() -> tuple[float]:
         return (reported_seconds(server),)
 
 
-def against_flower(repeats: int) -> Iterator[Line]:
+def against_flower(repeats: int) -> Iterator[Verdict]:
     (ours,), (flower,) = medians(repeats, _ours, _flower)
     yield faster(
         "A FedAvg round, 5 hospitals; Flower's start_server", 1000 * ours / _ROUNDS, 1000 * flower / _ROUNDS, 2, "ms"

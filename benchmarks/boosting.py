@@ -12,11 +12,11 @@ import numpy as np
 
 from benchmarks import xgboost_peer
 from benchmarks.cohort import generate, study_for
-from benchmarks.harness import ROOT, Line, child, faster, free_port, medians, reported_seconds, wait_for_port, within
+from benchmarks.harness import ROOT, Verdict, child, faster, free_port, medians, reported_seconds, wait_for_port, within
 from client.data.patients import Patients
+from common.analysis.development import Trained
 from common.study import Study
 from common.values import Array
-from server.development import Trained
 from server.job import Job
 from server.run import Run
 from simulation import runtimes
@@ -96,7 +96,7 @@ def peer(case: Case, values: Array, outcome: Array) -> tuple[float, float]:
         return max(map(reported_seconds, workers)), relay.carried if relay else 0
 
 
-def against_peer(name: str, repeats: int) -> Iterator[Line]:
+def against_peer(name: str, repeats: int) -> Iterator[Verdict]:
     case = CASES[name]
     data = generate(case.patients, case.variables, case.classes)
     (our_s, our_bytes), (peer_s, peer_bytes) = medians(repeats, partial(ours, case, *data), partial(peer, case, *data))
@@ -109,7 +109,7 @@ def against_peer(name: str, repeats: int) -> Iterator[Line]:
         yield faster("The same; stock XGBoost on the pooled rows", our_s, pooled_s, 1)
 
 
-def scaling(repeats: int) -> Iterator[Line]:
+def scaling(repeats: int) -> Iterator[Verdict]:
     cases = Case(5, 40_000, 30), Case(5, 400_000, 30), Case(20, 40_000, 30)
     trials = [partial(ours, case, *generate(case.patients, case.variables)) for case in cases]
     (base, _), (more_patients, _), (more_hospitals, _) = medians(repeats, *trials)

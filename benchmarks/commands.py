@@ -14,10 +14,10 @@ import xgboost
 
 from benchmarks.boosting import XGBOOST_DEFAULTS
 from benchmarks.cohort import write_files
-from benchmarks.harness import ROOT, Line, child, free_port, medians, under, within
-from client.enrolment import install, write_request, write_site_file
-from common.policy import Policy
-from server.enrolment import Authority
+from benchmarks.harness import ROOT, Verdict, child, free_port, medians, under, within
+from client.commands.enrol import install, write_request, write_site_file
+from common.protocol.policy import Policy
+from server.federation.enrolment import Authority
 from server.results import Results
 
 _TREES = (*XGBOOST_DEFAULTS, "model.trees=100")
@@ -29,7 +29,7 @@ def timed(*arguments: object, check: bool = True) -> tuple[float]:
     return (time.perf_counter() - start,)
 
 
-def everyday(repeats: int) -> Iterator[Line]:
+def everyday(repeats: int) -> Iterator[Verdict]:
     with TemporaryDirectory() as folder:
 
         def simulation(*arguments: str) -> tuple[float]:
@@ -70,7 +70,7 @@ def _hospital_peak(folder: Path, study: Path, data: Path) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
 
 
-def million(repeats: int) -> Iterator[Line]:
+def million(repeats: int) -> Iterator[Verdict]:
     with TemporaryDirectory() as name:
         folder, models = Path(name), []
         study, data = write_files(folder, 1_000_000, 50)

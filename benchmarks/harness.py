@@ -14,7 +14,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[1]
 
 
-class Line(NamedTuple):
+class Verdict(NamedTuple):
     work: str
     ours: str
     reference: str
@@ -23,8 +23,8 @@ class Line(NamedTuple):
     met: bool
 
 
-def faster(work: str, ours: float, peer: float, target: float, unit: str = "s") -> Line:
-    return Line(
+def faster(work: str, ours: float, peer: float, target: float, unit: str = "s") -> Verdict:
+    return Verdict(
         work,
         f"{ours:.2f} {unit}",
         f"{peer:.2f} {unit}",
@@ -34,15 +34,15 @@ def faster(work: str, ours: float, peer: float, target: float, unit: str = "s") 
     )
 
 
-def within(work: str, ours: float, reference: float, most: float, unit: str = "s") -> Line:
+def within(work: str, ours: float, reference: float, most: float, unit: str = "s") -> Verdict:
     result = f"{ours / reference:.2f} of it"
-    return Line(
+    return Verdict(
         work, f"{ours:.2f} {unit}", f"{reference:.2f} {unit}", result, f"{most:g} at most", ours <= most * reference
     )
 
 
-def under(work: str, ours: float, most: float, unit: str = "s") -> Line:
-    return Line(work, f"{ours:.2f} {unit}", "", "", f"{most:g} {unit}", ours <= most)
+def under(work: str, ours: float, most: float, unit: str = "s") -> Verdict:
+    return Verdict(work, f"{ours:.2f} {unit}", "", "", f"{most:g} {unit}", ours <= most)
 
 
 def medians(repeats: int, *trials: Callable[[], tuple[float, ...]]) -> list[list[float]]:

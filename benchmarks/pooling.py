@@ -20,14 +20,14 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.varied_cohorts import generate
-from client import scoring
+from client.answers import scoring
+from common.models.predictors import SavedModel
 from common.parts import TEST, TRAIN, VALIDATION
-from common.predictors import SavedModel
 from common.values import Array
 from common.yamlfile import write_yaml
 from simulation.simulate import SimulationConfig, simulate
 
-Rows = tuple[Array, Array]
+Labelled = tuple[Array, Array]
 
 
 class Gap(NamedTuple):
@@ -58,12 +58,12 @@ def _regression(ridge: float) -> Any:
     return LogisticRegression(C=1 / ridge, solver="newton-cholesky", tol=1e-8)
 
 
-def _tuned_regression(train: Rows) -> Any:
+def _tuned_regression(train: Labelled) -> Any:
     grid = {"C": np.geomspace(1e-3, 100, 6)}
     return GridSearchCV(LogisticRegression(solver="newton-cholesky"), grid, scoring="neg_log_loss").fit(*train)
 
 
-def _pooled_network(train: Rows, validation: Rows) -> Any:
+def _pooled_network(train: Labelled, validation: Labelled) -> Any:
     """As wide as ours, by Adam, and stopped by the same validation patients' loss."""
     network, classes = MLPClassifier((32,), random_state=0), np.unique(train[1])
     best, least, since = network, np.inf, 0

@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Timing:
+class BestRun:
     """The best of several runs, and the most memory that the process held."""
 
     seconds: float
@@ -42,17 +42,17 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ReadingTimes:
     name: str
-    ours: Timing
-    pandas: Timing
+    ours: BestRun
+    pandas: BestRun
 
     def __str__(self) -> str:
         ratio = self.ours.seconds / self.pandas.seconds
         return f"{self.name}: {self.ours}; pandas.read_csv {self.pandas}; {ratio:.2f} times as long"
 
 
-def wide_table(patients: int = 1_000_000, variables: int = 50, runs: int = 3) -> Comparison:
+def wide_table(patients: int = 1_000_000, variables: int = 50, runs: int = 3) -> ReadingTimes:
     """A synthetic patient table with ids: numbers, flags and categories, with a twentieth of the cells blank."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "patients.csv"
@@ -60,17 +60,17 @@ def wide_table(patients: int = 1_000_000, variables: int = 50, runs: int = 3) ->
         return _compare(f"{patients:,} patients x {variables}", study, path, path, runs)
 
 
-def icu_measurements(folder: Path, copies: int = 1, runs: int = 3) -> Comparison:
+def icu_measurements(folder: Path, copies: int = 1, runs: int = 3) -> ReadingTimes:
     """The `icu` study from its files, repeated under new ids if there is more than one copy."""
     with tempfile.TemporaryDirectory() as scratch:
         data = folder if copies == 1 else _apart(_write_copies, folder, Path(scratch), copies)
         return _compare(f"icu x {copies}", load_study("icu"), data, data / "measurements.csv.gz", runs)
 
 
-def _compare(name: str, study: Study, data: Path, file: Path, runs: int) -> Comparison:
+def _compare(name: str, study: Study, data: Path, file: Path, runs: int) -> ReadingTimes:
     pairs = [(_apart(_timed, load_example, study, data), _apart(_timed, pd.read_csv, file)) for _ in range(runs)]
     ours, theirs = (min(timings, key=lambda timing: timing.seconds) for timings in zip(*pairs, strict=True))
-    return Comparison(name, ours, theirs)
+    return ReadingTimes(name, ours, theirs)
 
 
 def _apart(function: Callable[..., T], *arguments: Any) -> T:
@@ -78,12 +78,12 @@ def _apart(function: Callable[..., T], *arguments: Any) -> T:
         return process.submit(function, *arguments).result()
 
 
-def _timed(function: Callable[..., object], *arguments: Any) -> Timing:
+def _timed(function: Callable[..., object], *arguments: Any) -> BestRun:
     start, cpu_start = time.perf_counter(), time.process_time()
     function(*arguments)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Timing(seconds, cpu_seconds, peak / 1e6)
+    return BestRun(seconds, cpu_seconds, peak / 1e6)
 
 
 def _write_wide_table(path: Path, patients: int, variables: int) -> Study:

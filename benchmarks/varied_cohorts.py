@@ -14,7 +14,7 @@ TEST_PATIENTS = 10_000
 _FEWEST_EVENTS = 40
 
 
-class Cohort(NamedTuple):
+class DrawnCohort(NamedTuple):
     patients: Patients
     study: dict[str, Any]
     spread: list[str]
@@ -81,7 +81,7 @@ def _outcomes(random: np.random.Generator, drivers: Array, shares: Array, curved
     return np.asarray((random.random((count, 1)) > softmax(margins, axis=1).cumsum(axis=1)[:, :-1]).sum(axis=1))
 
 
-def generate(seed: int) -> Cohort:
+def generate(seed: int) -> DrawnCohort:
     random = np.random.default_rng([seed, 1])
     classes, width = int(random.choice([2, 2, 2, 3, 5])), round(_log_uniform(random, 3, 300))
     rarest = min(_log_uniform(random, 0.003, 0.5), 1 / classes)
@@ -112,7 +112,7 @@ def generate(seed: int) -> Cohort:
         "outcome": {"column": "outcome", "classes": [str(number) for number in range(classes)]},
         "variables": {f"v{place}": {"type": "flag" if flag else "number"} for place, flag in enumerate(flags)},
     }
-    return Cohort(
+    return DrawnCohort(
         Patients(keys, keys, values, outcome, sites, part),
         study,
         [*named.get(skew, ["distribution=non_iid", f"distribution.alpha={skew}"]), f"sites={hospitals}"],

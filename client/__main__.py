@@ -13,8 +13,8 @@ def _serve(options: argparse.Namespace) -> None:
     from filelock import FileLock, Timeout
 
     from client.app import HospitalApp
-    from client.connection import Connection
     from client.site import Site, SiteFile
+    from client.transport.connection import Connection
 
     site, file = Site.at(options.folder), SiteFile.read(options.folder)
     try:
@@ -25,7 +25,7 @@ def _serve(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from client.check import check
+    from client.commands.check import check
     from client.site import SiteFile
     from common.study import load_study
 
@@ -34,19 +34,19 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def _enrol(options: argparse.Namespace) -> None:
-    from client.enrolment import enrol
+    from client.commands.enrol import enrol
 
     enrol(options.folder, options.coordinator, options.certificate)
 
 
 def _approve(options: argparse.Namespace) -> None:
-    from client.consent import approve
+    from client.commands.approve import approve
 
     approve(options.folder, options.seeds, options.max_depth, options.max_bin, confirmed=options.yes)
 
 
 def _audit(options: argparse.Namespace) -> None:
-    from client.audit import print_audit
+    from client.gate.audit import print_audit
     from client.site import SiteFile
 
     SiteFile.read(options.folder)
@@ -54,11 +54,11 @@ def _audit(options: argparse.Namespace) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
+    from client.commands.predict import predict, require_room
     from client.data.example import example_mappings
     from client.data.load import load_example, load_patients
-    from client.prediction import predict, require_room
     from client.site import SiteFile
-    from common.predictors import SavedModel
+    from common.models.predictors import SavedModel
 
     if not options.site and not options.data:
         raise ConsiliumError("Name the patients: --data FILE, or --site NAME to read them as its site.yaml says.")

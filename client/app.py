@@ -5,17 +5,18 @@ from flwr.clientapp import ClientApp
 from pydantic import ValidationError
 
 from client import answers
-from client.audit import ANSWERED, AuditLog
-from client.session import Session, SessionState, admit
+from client.gate.audit import ANSWERED, AuditLog
+from client.gate.session import Session, SessionState, admit
 from client.site import Site
-from common.certificates import to_text
 from common.command import explain_failure, log
 from common.errors import ConsiliumError, DataError
-from common.policy import EXPLANATIONS, Reason, Refusal
-from common.questions.kinds import DECLARED, Question, Sum
-from common.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers
+from common.protocol.certificates import to_text
+from common.protocol.messages import Payload, reply_to
+from common.protocol.policy import EXPLANATIONS, Reason, Refusal
+from common.protocol.questions.kinds import DECLARED, Question, Sum
+from common.protocol.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers
+from common.protocol.wire import MAX_PAYLOAD, ProtocolMismatch
 from common.values import Value
-from common.wire import MAX_PAYLOAD, Payload, ProtocolMismatch, reply_to
 
 
 class HospitalApp(ClientApp):

@@ -9,13 +9,13 @@ import numpy as np
 
 from client.data.patients import Patients
 from client.site import Site
-from common.columns import Column, columns_of
-from common.familiarity import Familiar
+from common.models.columns import Column, columns_of
+from common.models.familiarity import Familiar
+from common.models.trees import Bins
 from common.parts import PARTS, TEST, TRAIN, VALIDATION, Part
-from common.plan import Plan
-from common.policy import Reason, Refusal
-from common.questions.training import FOLD, Fold
-from common.trees import Bins
+from common.protocol.plan import Plan
+from common.protocol.policy import Reason, Refusal
+from common.protocol.questions.training import FOLD, Fold
 from common.values import Array
 
 T = TypeVar("T")

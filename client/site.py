@@ -10,17 +10,17 @@ from pydantic import Field, PositiveFloat
 from client.data.mapping import DataMapping
 from client.data.patients import Patients
 from common import formats
-from common.certificates import Identity
+from common.addresses import Address, address_in_force
 from common.errors import ConsiliumError
-from common.network import Address, address_in_force
-from common.policy import Policy
+from common.protocol.certificates import Identity
+from common.protocol.policy import Policy
 from common.study import Study, load_study
-from common.yamlfile import Section, close_name, read_yaml
+from common.yamlfile import YamlSection, close_name, read_yaml
 
 SITE_FILE = "site.yaml"
 
 
-class SiteFile(Section):
+class SiteFile(YamlSection):
     """docs/deployment.md describes each key."""
 
     format: int = 1

@@ -6,11 +6,11 @@ from flwr.app import ConfigRecord, Context, Message
 from flwr.clientapp import ClientApp
 
 from client.app import HospitalApp, reason_for, refusal
-from client.session import SessionState
+from client.gate.session import SessionState
 from client.site import Site
 from common.errors import ConsiliumError
+from common.protocol.messages import reply_to
 from common.values import pack, unpack
-from common.wire import reply_to
 
 _SESSION = "consilium-session"
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 Array = NDArray[Any]
+FloatArray = NDArray[np.float64]
 
 _DTYPES = tuple(np.dtype(code) for code in ("<f8", "<f4", "<i8", "<i4"))
 

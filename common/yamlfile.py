@@ -10,7 +10,7 @@ import yaml
 from common.errors import ConsiliumError
 from common.faults import close_name, explain, explain_syntax
 
-__all__ = ["MAX_BYTES", "MAX_DEPTH", "Section", "close_name", "explain", "read_yaml", "write_yaml"]
+__all__ = ["MAX_BYTES", "MAX_DEPTH", "YamlSection", "close_name", "explain", "read_yaml", "write_yaml"]
 from common.formats import Format
 
 M = TypeVar("M", bound=pydantic.BaseModel)
@@ -20,7 +20,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 200_000
 
 
-class Section(pydantic.BaseModel):
+class YamlSection(pydantic.BaseModel):
     """A part of a file that people write: frozen, and a key that it does not know is an error."""
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)

@@ -7,8 +7,8 @@ from common.command import command
 
 
 def _serve(values: dict[str, Any]) -> None:
-    from server.configuration import ServerConfig, validated
-    from server.serving import serve
+    from server.commands.configuration import ServerConfig, validated
+    from server.commands.serving import serve
 
     serve(validated(ServerConfig, values))
 
@@ -16,11 +16,11 @@ def _serve(values: dict[str, Any]) -> None:
 def main() -> None:
     with command():
         if sys.argv[1:2] in (["init"], ["sign"], ["remove"], ["list"]):
-            from server import enrolment_commands
+            from server.commands import enrolment
 
-            enrolment_commands.main(sys.argv[1:])
+            enrolment.main(sys.argv[1:])
         else:
-            from server.command_line import launch
+            from server.commands.command_line import launch
 
             launch("server", _serve)
 

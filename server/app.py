@@ -3,7 +3,7 @@
 from flwr.app import Context, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
-from server.job import Job, Outcome
+from server.job import FinishedRun, Job
 from server.run import Run
 
 
@@ -17,7 +17,7 @@ class CoordinatorApp(ServerApp):
         self.outcome = Run(grid, self._job).complete()
 
 
-def coordinate(grid: Grid, job: Job) -> Outcome:
+def coordinate(grid: Grid, job: Job) -> FinishedRun:
     """Run the app as Flower's own runtime would."""
     app = CoordinatorApp(job)
     app(grid, Context(run_id=1, node_id=1, node_config={}, state=RecordDict(), run_config={}))

@@ -6,15 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from common.predictors import ClinicalScore, named_shapes
-from common.questions.preparation import Census
+from common.analysis.development import Development, Trained
+from common.analysis.evaluation.assessment import Assessment, Contender
+from common.analysis.explanation import explain
+from common.analysis.federation import Federation
+from common.analysis.preparation import Overview
+from common.models.predictors import ClinicalScore, named_shapes
+from common.protocol.questions.preparation import Census
 from common.values import Array
-from server.assessment import Assessment, Contender
-from server.development import Development, Trained
-from server.explanation import explain
-from server.federation import Federation
-from server.job import Job, Outcome
-from server.preparation import Survey
+from server.job import FinishedRun, Job
 from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
 from server.publication.cautions import cautions, driven_by_extremes, miscalibration
 from server.publication.cells import withheld_rows
@@ -64,21 +64,23 @@ def _hospitals_to_hide(own: dict[str, Array], judged: int, min_cell: int) -> dic
     return dict(zip(own, withheld_rows(table, min_cell, tiny).tolist(), strict=True))
 
 
-def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, development: Development) -> Outcome:
-    plan, trained, parts = everyone.plan, development.trained, tuple(survey.census)
+def gather_findings(
+    run: str, job: Job, everyone: Federation, overview: Overview, development: Development
+) -> FinishedRun:
+    plan, trained, parts = everyone.plan, development.trained, tuple(overview.census)
     study, settings = plan.study, plan.settings
     label, main = next(iter(trained.items()))
     model, contenders = main.fitted.model, _contenders(job, trained)
 
     job.progress("judging", 0, 0)
-    assessment = Assessment(everyone, contenders, survey.census)
+    assessment = Assessment(everyone, contenders, overview.census)
     each = plan.own_results and len(everyone.hospitals) > 1
     own = {name: sums.classes for name, sums in everyone.each(Census(parts=parts)).items()} if each else {}
     hidden = _hospitals_to_hide(own, parts.index(assessment.judged_on), settings.min_cell)
-    pooled, by_hospital = describe(everyone, survey, own, hidden)
+    pooled, by_hospital = describe(everyone, overview, own, hidden)
 
     # With a single part, the subgroups count the very patients of Table 1.
-    same_patients = sum(counts.any() for counts in survey.census.values()) == 1
+    same_patients = sum(counts.any() for counts in overview.census.values()) == 1
     subgroups = assessment.subgroups(
         subgroups_naming(study, features_with_hidden_cells(pooled)) if same_patients else ()
     )
@@ -86,9 +88,9 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
     explanation, notes = None, [*development.notes, *main.fitted.notes]
     if settings.explain.patients:
         job.progress("explaining", 0, 0)
-        part = next(part for part, counts in survey.census.items() if counts.any())
+        part = next(part for part, counts in overview.census.items() if counts.any())
         holders = everyone if part == "test" else everyone.among(plan.hospitals("train"))
-        patients, withheld = int(survey.census[part].sum()), set[str]()
+        patients, withheld = int(overview.census[part].sum()), set[str]()
         if main.fitted.coefficients:  # A flag's importance, over its coefficient, is a function of its count.
             withheld = features_with_hidden_cells(pooled) | features_with_small_cells(holders, part, patients)
             withheld &= {feature.name for feature in study.features if feature.kind != "number"}
@@ -98,7 +100,7 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
 
     # A local model's losses are of one hospital's patients, whose counts may be hidden.
     losses = {
-        name: shown_losses(one.fitted.losses, survey.census, settings.min_cell)
+        name: shown_losses(one.fitted.losses, overview.census, settings.min_cell)
         for name, one in trained.items()
         if name == label or name in settings.candidates
     }
@@ -106,7 +108,7 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
     given: Literal["settings", "saved model"] = "saved model" if job.saved and not settings.threshold else "settings"
     is_miscalibrated = any(miscalibration(assessment.held_out(), study.classes, factor=1.2))
     miscalibrated, is_saved = miscalibration(assessment.held_out(), study.classes), job.saved is not None
-    alarms = (*main.fitted.alarms, *miscalibrated, *blank_everywhere(study, survey, model, is_saved=is_saved))
+    alarms = (*main.fitted.alarms, *miscalibrated, *blank_everywhere(study, overview, model, is_saved=is_saved))
     results = Results(
         run=run,
         study=StudyFacts(
@@ -143,13 +145,13 @@ def gather_findings(run: str, job: Job, everyone: Federation, survey: Survey, de
         notes=tuple(notes),
         warnings=(
             *alarms,
-            *input_cautions(study, survey, model, settings.min_cell, is_saved=is_saved),
+            *input_cautions(study, overview, model, settings.min_cell, is_saved=is_saved),
             *driven_by_extremes(
-                study, survey, main.fitted.weighted_deviations, settings.min_cell, fits_badly=is_miscalibrated
+                study, overview, main.fitted.weighted_deviations, settings.min_cell, fits_badly=is_miscalibrated
             ),
-            *cautions(survey, len(model.columns), assessment.judged_on, threshold),
+            *cautions(overview, len(model.columns), assessment.judged_on, threshold),
         ),
         alarms=alarms,
         shapes=named_shapes(model, study),
     )
-    return Outcome(results, {name: assessment.metrics(name, 1) for name in contenders} if job.simulated else {})
+    return FinishedRun(results, {name: assessment.metrics(name, 1) for name in contenders} if job.simulated else {})

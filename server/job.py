@@ -8,9 +8,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from common.errors import ConsiliumError
+from common.models.predictors import Model, SavedModel
 from common.parts import Part
-from common.plan import Member
-from common.predictors import Model, SavedModel
+from common.protocol.plan import Member
 from common.settings import Settings
 from common.study import Study
 from server.results import RESULTS_FILE, Performance, Results
@@ -29,13 +29,13 @@ class Job:
     """Models trained elsewhere, to be judged on the same patients."""
     simulated: str | None = None
     report: bool = True
-    forgetful: bool = False
+    stateless_hospitals: bool = False
     """Whether hospitals keep nothing but `Context.state` between messages."""
     progress: Callable[[str, int, int], None] = lambda *_: None
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedRun:
     results: Results
     exact: dict[str, dict[Part, Performance]]
     """In a simulation, every predictor's metrics with nothing hidden, for means over many runs. Never written."""

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from common import formats
+from common.analysis.intervals import Interval
+from common.models.predictors import Shape
 from common.parts import Part
-from common.plan import Role
-from common.predictors import Shape
+from common.protocol.plan import Role
 from common.settings import Settings
 from common.values import Array, Value
-from server.intervals import Interval
 
 RESULTS_FILE = "results.json"
 HEADLINE = ("auc", "auprc", "accuracy", "precision", "recall", "f1")
@@ -183,7 +183,7 @@ class Coefficient(Value):
     p: float
 
 
-class Summary(Value):
+class RandomEffects(Value):
     """A DerSimonian-Laird random-effects mean, of logit AUC or of log observed over expected."""
 
     estimate: float
@@ -196,8 +196,8 @@ class Summary(Value):
 class ByHospital(Value):
     part: Part
     hospitals: dict[str, Performance]
-    auc: dict[str, Summary]
-    observed_expected: dict[str, Summary]
+    auc: dict[str, RandomEffects]
+    observed_expected: dict[str, RandomEffects]
     """Both by class."""
 
 

@@ -5,22 +5,22 @@ from dataclasses import replace
 
 from flwr.serverapp import Grid
 
+from common.analysis.development import Development, Trained
+from common.analysis.federation import Federation
+from common.analysis.preparation import overview_of
+from common.analysis.training import load_algorithms
 from common.command import log
 from common.files import write_atomically
-from common.plan import Plan
-from common.policy import Policy
-from common.predictors import Model, SavedModel, input_names
-from common.questions.session import Finish
-from server.checkpoint import CHECKPOINT_FILE, Checkpoint
-from server.development import Development, Trained
-from server.federation import Federation
+from common.models.predictors import Model, SavedModel, input_names
+from common.protocol.plan import Plan
+from common.protocol.policy import Policy
+from common.protocol.questions.session import Finish
+from server.federation.checkpoint import CHECKPOINT_FILE, Checkpoint
+from server.federation.roster import Roster
 from server.findings import gather_findings
-from server.job import Job, Outcome
-from server.preparation import survey_patients
+from server.job import FinishedRun, Job
 from server.publication.cautions import drift_caution
 from server.results import RESULTS_FILE, Results, Timing
-from server.roster import Roster
-from server.training import load_algorithms
 
 
 def agree_plan(job: Job, policies: dict[str, Policy]) -> Plan:
@@ -38,7 +38,7 @@ def agree_plan(job: Job, policies: dict[str, Policy]) -> Plan:
 class Run:
     def __init__(self, grid: Grid, job: Job) -> None:
         load_algorithms(job.settings)
-        self._job, self._roster = job, Roster(grid, job.roster, job.wait_s, forgetful=job.forgetful)
+        self._job, self._roster = job, Roster(grid, job.roster, job.wait_s, stateless_hospitals=job.stateless_hospitals)
         job.progress("waiting for the hospitals", 0, 0)
         plan = agree_plan(job, self._roster.policies())
         self._started = time.perf_counter()
@@ -55,17 +55,17 @@ class Run:
         self._development.train_candidates()
         return self._development.trained
 
-    def complete(self) -> Outcome:
-        survey = survey_patients(self.everyone)
-        if survey.drifting and not self._job.simulated:  # Early, so that a long run can be stopped.
-            log.warning("%s", drift_caution(survey))
+    def complete(self) -> FinishedRun:
+        overview = overview_of(self.everyone)
+        if overview.drifting and not self._job.simulated:  # Early, so that a long run can be stopped.
+            log.warning("%s", drift_caution(overview))
         if self._job.saved:
             self._development.adopt(self._job.saved)
         else:
             self._development.train_candidates()
-            self._development.vary_the_patients()
+            self._development.retrain()
         trained_at = time.perf_counter()
-        outcome = gather_findings(self._checkpoint.run, self._job, self.everyone, survey, self._development)
+        outcome = gather_findings(self._checkpoint.run, self._job, self.everyone, overview, self._development)
 
         def timed() -> Results:
             now, train_s = time.perf_counter(), outcome.results.timing.train_s

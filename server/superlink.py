@@ -10,8 +10,8 @@ from flwr.serverapp import Grid, ServerApp
 
 from common.command import explain_failure, log
 from common.errors import ConsiliumError
-from common.wire import addressed
-from server.grid import LockstepGrid
+from common.protocol.messages import addressed
+from server.federation.grid import LockstepGrid
 
 _POLL_S = 0.25
 
@@ -40,10 +40,10 @@ class PromptGrid(LockstepGrid):
 
 def _coordinate(grid: Grid, arguments: str) -> None:
     # Every hospital's process imports this module too, by way of the shim.
-    from server.command_line import compose
-    from server.configuration import ServerConfig, validated
+    from server.commands.command_line import compose
+    from server.commands.configuration import ServerConfig, validated
+    from server.commands.serving import job_for, run_and_report
     from server.job import claimed
-    from server.serving import job_for, run_and_report
 
     try:
         words = shlex.split(arguments)
@@ -51,7 +51,7 @@ def _coordinate(grid: Grid, arguments: str) -> None:
         raise ConsiliumError(f"arguments: {error}.") from None
     job = job_for(validated(ServerConfig, compose("server", words)))
     with claimed(job.out):
-        run_and_report(PromptGrid(grid), replace(job, forgetful=True))
+        run_and_report(PromptGrid(grid), replace(job, stateless_hospitals=True))
 
 
 app = ServerApp()

@@ -5,13 +5,13 @@ import sys
 from typing import Any
 
 from common.command import command, log
-from server.command_line import is_sweep, launch
+from server.commands.command_line import is_sweep, launch
 from simulation.sweep.workers import one_thread_each
 
 
 def _run(values: dict[str, Any]) -> None:
-    from server import terminal
-    from server.configuration import validated
+    from server.commands import terminal
+    from server.commands.configuration import validated
     from simulation.simulate import SimulationConfig, simulate
 
     config = validated(SimulationConfig, values)

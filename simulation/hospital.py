@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from client.app import HospitalApp
-from client.connection import Connection
 from client.data.patients import Patients
 from client.site import Site
-from common.certificates import Identity
+from client.transport.connection import Connection
 from common.command import command, log
 from common.files import write_atomically
-from common.policy import Policy
+from common.protocol.certificates import Identity
+from common.protocol.policy import Policy
 from common.values import Value
 
 KEEPALIVE_S = 60.0

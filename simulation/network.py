@@ -7,19 +7,19 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from client.approval import Approval, record
-from client.enrolment import install, write_request, write_site_file
+from client.commands.enrol import install, write_request, write_site_file
+from client.gate.approval import Approval, record
 from client.site import Site
+from common.addresses import check_address
 from common.command import command
 from common.errors import ConsiliumError
-from common.network import check_address
-from common.plan import Plan
-from common.policy import Policy
+from common.protocol.plan import Plan
+from common.protocol.policy import Policy
 from common.settings import MAX_BIN, MAX_DEPTH
-from server.command_line import compose
-from server.configuration import ServerConfig, validated
-from server.enrolment import Authority
-from server.serving import job_for
+from server.commands.command_line import compose
+from server.commands.configuration import ServerConfig, validated
+from server.commands.serving import job_for
+from server.federation.enrolment import Authority
 from simulation.cohorts import COHORTS
 
 HOSPITALS = tuple(f"hospital{number}" for number in range(1, 6))

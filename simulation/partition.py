@@ -8,9 +8,9 @@ from pydantic import PositiveFloat
 
 from client.data.patients import Patients
 from common.errors import ConsiliumError
-from common.plan import Role
+from common.protocol.plan import Role
 from common.values import Array, Value
-from server.serving import check_roster_size
+from server.commands.serving import check_roster_size
 
 _DEFAULT_SITES = 5
 _FEWEST_DEALT = 10

@@ -13,14 +13,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from client.enrolment import install
-from common.certificates import KEY, Identity, new_key, to_text
+from client.commands.enrol import install
 from common.errors import ConsiliumError
-from common.plan import Member
-from common.policy import Policy
-from common.wire import Route
-from server.enrolment import Authority
-from server.grid import GrpcGrid, LockstepGrid
+from common.protocol.certificates import KEY, Identity, new_key, to_text
+from common.protocol.messages import Route
+from common.protocol.plan import Member
+from common.protocol.policy import Policy
+from server.federation.enrolment import Authority
+from server.federation.grid import GrpcGrid, LockstepGrid
 from simulation.hospital import KEEPALIVE_S, Setup, hand_over, hospital_app
 from simulation.partition import Partition
 from simulation.relay import Relay

@@ -12,17 +12,17 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from client.data.load import load_example
 from client.data.patients import Patients
+from common.analysis.federation import Progress
 from common.errors import ConsiliumError
-from common.limits import check_run_size
-from common.policy import Policy
-from common.predictors import Model
+from common.models.limits import check_run_size
+from common.models.predictors import Model
+from common.protocol.policy import Policy
 from common.settings import Settings
 from common.study import Study
 from server.app import coordinate
-from server.command_line import compose
-from server.configuration import RunConfig, validated
-from server.federation import Progress
-from server.job import Job, Outcome, claimed
+from server.commands.command_line import compose
+from server.commands.configuration import RunConfig, validated
+from server.job import FinishedRun, Job, claimed
 from server.run import Run
 from simulation import runtimes
 from simulation.cohorts import COHORTS
@@ -84,7 +84,7 @@ def simulate(
     patients: Patients | None = None,
     settings: Settings | None = None,
     report: bool = True,
-) -> Outcome:
+) -> FinishedRun:
     """`patients` spares reading the data again, and `settings` replaces the configuration's."""
     study, saved = config.study_and_model()
     if config.data is not None and config.study is None and saved is None:

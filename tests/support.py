@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from client import scoring
-from common.predictors import SavedModel
-from common.wire import Payload
+from client.answers import scoring
+from common.models.predictors import SavedModel
+from common.protocol.messages import Payload
 from server.app import coordinate
 from server.job import Job
 from simulation import runtimes
@@ -115,3 +115,16 @@ def recorded(folder, *arguments, policy=None, **changes):
 
         grid.send_and_receive = record
         return coordinate(grid, replace(job, **changes)), exchanges
+
+
+def one_hot(table):
+    return np.column_stack([table.filter(regex="^x|smoker"), pd.get_dummies(table["ward"])]).astype(np.float32)
+
+
+def terms_of(table):
+    numbers = table.filter(regex="^x|smoker")
+    terms = pd.concat(
+        [numbers.fillna(numbers.mean()), pd.get_dummies(table["ward"], prefix="ward=", prefix_sep="", drop_first=True)],
+        axis=1,
+    )
+    return terms.astype(float).assign(intercept=1.0)

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from client.data.findings import Findings
 from client.data.numbers import as_number
-from client.data.table import Cells, Floats, Unreadable, listing, plain
+from client.data.table import RawColumn, Unreadable, listing, plain
 from common.errors import DataError
+from common.values import FloatArray
 from common.yamlfile import close_name
 
 FLAG = ("no", "yes")
@@ -42,12 +43,12 @@ class _Spellings:
 
 
 def read_codes(
-    cells: Cells,
+    cells: RawColumn,
     levels: Sequence[str],
     findings: Findings,
     missing: Collection[str] = (),
     values: Mapping[str, str] | None = None,
-) -> Floats:
+) -> FloatArray:
     """Each cell's index among the levels, or NaN. Levels that are a no and a yes take any spelling of a flag."""
     known = [_Spellings({level: index for index, level in enumerate(levels)})]
     sides = [_FLAG_SPELLINGS.get(plain(level)) for level in levels]

@@ -8,14 +8,15 @@ from client.data.codes import FLAG, read_codes
 from client.data.elapsed import time_apart
 from client.data.export import Export
 from client.data.findings import Findings
-from client.data.mapping import NO_VALUE, Column, DataMapping
+from client.data.mapping import NO_VALUE, ColumnMapping, DataMapping
 from client.data.quantities import Quantity
-from client.data.table import Floats, plain
+from client.data.table import plain
 from client.data.times import read_moments
 from common.errors import DataError
-from common.features import LARGEST_NUMBER, SMALLEST_NUMBER
 from common.study import Study
-from common.variables import Variable
+from common.study.features import LARGEST_NUMBER, SMALLEST_NUMBER
+from common.study.variables import Variable
+from common.values import FloatArray
 
 _FEWEST_TO_JUDGE = 5
 
@@ -26,7 +27,7 @@ class Spelling(Quantity):
 
     @classmethod
     def of(cls, name: str, variable: Variable, study: Study, mapping: DataMapping) -> "Spelling":
-        column = mapping.columns.get(name, Column())
+        column = mapping.columns.get(name, ColumnMapping())
         meant = {plain(text) for text in (*variable.levels, *column.values)}
         own, shared = (column.missing, NO_VALUE) if column.missing is not None else ((), mapping.missing_codes)
         missing = (*own, *(code for code in shared if plain(code) not in meant))
@@ -41,7 +42,7 @@ class Spelling(Quantity):
     def fix(self) -> str:
         return f"Give its name as `columns: {{{self.name}: NAME}}`, or say `{self.name}: {{absent: true}}` there."
 
-    def per_stay(self, export: Export, findings: Findings) -> Floats:
+    def per_stay(self, export: Export, findings: Findings) -> FloatArray:
         """Its value for each stay, from a patient table, before the study's range is applied."""
         if self.column.absent:
             return np.full(export.count, np.nan)
@@ -57,7 +58,7 @@ class Spelling(Quantity):
         findings.uncounted[self.name] = ~np.isnan(moments.local) & np.isnan(export.admitted.local)
         return time_apart(cells, moments, self.column, self.variable.unit, export, findings)
 
-    def within_range(self, numbers: Floats, findings: Findings) -> Floats:
+    def within_range(self, numbers: FloatArray, findings: Findings) -> FloatArray:
         """Values that no patient can have become missing, and are counted."""
         findings.recorded[self.name] += len(numbers) - int(np.count_nonzero(np.isnan(numbers)))
         if self.variable.range is not None:
@@ -72,7 +73,7 @@ class Spelling(Quantity):
             )
         return numbers
 
-    def require_mostly_within(self, numbers: Floats, where: str = "") -> None:
+    def require_mostly_within(self, numbers: FloatArray, where: str = "") -> None:
         """A wrong unit would otherwise leave a variable missing for nearly all. A code for missing is one value."""
         if self.variable.range is None:
             return

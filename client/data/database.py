@@ -10,14 +10,14 @@ import sqlalchemy
 
 from client.data.limits import require_cells
 from client.data.mapping import Source
-from client.data.table import Table, existing, fold
+from client.data.table import RawTable, existing, fold
 from client.data.typed import text_array
 from common.errors import DataError
 
 BATCH = 20_000
 
 
-def read_query(source: Source, base: Path, wanted: Collection[str]) -> Table:
+def read_query(source: Source, base: Path, wanted: Collection[str]) -> RawTable:
     label = f"the query {' '.join(str(source.query).split())[:50]!r}"
     try:
         engine = sqlalchemy.create_engine(_url(source, base), poolclass=sqlalchemy.NullPool)
@@ -36,7 +36,7 @@ def read_query(source: Source, base: Path, wanted: Collection[str]) -> Table:
     except (sqlalchemy.exc.SQLAlchemyError, ValueError) as error:
         raise DataError(f"Cannot run {label}: {getattr(error, 'orig', error)}") from None
     columns = {at: pa.chunked_array(column, pa.string()) for at, column in chunks.items()}
-    return Table(label, source, header, columns, np.arange(count) + 1, "point")
+    return RawTable(label, source, header, columns, np.arange(count) + 1, "point")
 
 
 def _url(source: Source, base: Path) -> sqlalchemy.URL:

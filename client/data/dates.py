@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from client.data.table import Cells, Floats, Mask, Unreadable, plain
+from client.data.table import Mask, RawColumn, Unreadable, plain
+from common.values import FloatArray
 
 DAY = 86_400
 CLOCK = r"(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap])?(?:\.?m\.?)?"
@@ -41,7 +42,7 @@ class Moment(NamedTuple):
     short_year: float = 0
 
 
-def is_placeholder(days: Floats) -> Mask:
+def is_placeholder(days: FloatArray) -> Mask:
     """The first and last days that databases and spreadsheets can hold, which they write for "no date"."""
     return np.asarray(np.isin(days, _PLACEHOLDERS))
 
@@ -63,7 +64,7 @@ def _has(column: pa.ChunkedArray, pattern: str) -> bool:
 class DateReader:
     """For one column. A table's `dates` is for the cells that need it: one column may have times, and another none."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: RawColumn) -> None:
         self._cells, self._style, self._day = cells, cells.table.source.dates or "", cache(_day)
         # strptime ignores %p beside %H, and would put the afternoon in the morning.
         pattern = self._style.replace("%H", "%I") if "%p" in self._style else self._style

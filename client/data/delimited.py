@@ -28,7 +28,7 @@ from client.data.table import (
     SPACE,
     Indices,
     Mark,
-    Table,
+    RawTable,
     blank_rows,
     decimal_mark,
     find_header,
@@ -61,7 +61,7 @@ class _Layout:
     has_rows: bool
 
 
-def read_delimited(path: Path, source: Source, wanted: Collection[str], findings: Findings) -> Table:
+def read_delimited(path: Path, source: Source, wanted: Collection[str], findings: Findings) -> RawTable:
     """The columns whose folded names are wanted."""
     label = str(source.file)
     try:
@@ -161,7 +161,7 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
         return  # under the wrong separator, a quotation mark can swallow the rest
 
 
-def _read(source: Source, layout: _Layout, wanted: Collection[str], findings: Findings) -> Table:
+def _read(source: Source, layout: _Layout, wanted: Collection[str], findings: Findings) -> RawTable:
     label = layout.file.label
     chunks: dict[int, list[pa.Array]] = {at: [] for at, name in enumerate(layout.header) if fold(name) in wanted}
     uneven: dict[int, str] = {}  # rows with another number of cells, and what they hold
@@ -202,7 +202,7 @@ def _read(source: Source, layout: _Layout, wanted: Collection[str], findings: Fi
         columns[at] = column = pa.chunked_array(chunks.pop(at), pa.string())[: len(rows)]
         if not batches and pc.any(pc.match_substring(column, "\ufffd")).as_py():
             raise _wrong_encoding(f"{label}, column {layout.header[at]!r},", layout.encoding)
-    table = Table(label, source, layout.header, columns, rows, layout.decimal, encoding_in_doubt=layout.in_doubt)
+    table = RawTable(label, source, layout.header, columns, rows, layout.decimal, encoding_in_doubt=layout.in_doubt)
     return without_trimmings(table, last_row, findings)
 
 

@@ -5,14 +5,15 @@ import numpy as np
 from client.data.dates import DAY
 from client.data.export import Export
 from client.data.findings import Findings
-from client.data.mapping import Column
-from client.data.table import Cells, Floats, row_list
-from client.data.times import Moments
+from client.data.mapping import ColumnMapping
+from client.data.table import RawColumn, row_list
+from client.data.times import Instants
 from client.data.units import conversion, convert, is_unit
 from common.errors import DataError
+from common.values import FloatArray
 
 
-def _check_ages(ages: Floats, born: Moments, export: Export, where: str, findings: Findings) -> None:
+def _check_ages(ages: FloatArray, born: Instants, export: Export, where: str, findings: Findings) -> None:
     if (unborn := ages < 0).any():
         raise DataError(
             f"{where}, for {row_list(export.rows[unborn])} of the patients: this date is after the admission. "
@@ -26,8 +27,8 @@ def _check_ages(ages: Floats, born: Moments, export: Export, where: str, finding
 
 
 def time_apart(
-    cells: Cells, moments: Moments, column: Column, wanted: str, export: Export, findings: Findings
-) -> Floats:
+    cells: RawColumn, moments: Instants, column: ColumnMapping, wanted: str, export: Export, findings: Findings
+) -> FloatArray:
     """For each stay, in the unit that is wanted. Completed years are only for a study that counts in years."""
     admitted, unit = export.admitted, column.since_admission or column.before_admission
     assert admitted and unit

@@ -10,8 +10,8 @@ from client.data.findings import Findings
 from client.data.links import Ids, Link
 from client.data.mapping import DataMapping, Join, Measurements, Source, Timed
 from client.data.sources import read_table
-from client.data.table import Cells, Indices, Mask, Table, no_column, row_list
-from client.data.times import Moments, read_moments, time_cells
+from client.data.table import Indices, Mask, RawColumn, RawTable, no_column, row_list
+from client.data.times import Instants, read_moments, time_cells
 from common.errors import DataError
 
 
@@ -45,7 +45,7 @@ class Export:
             self.links.append(Link(table, np.arange(0), np.arange(0), self.count))
             with findings.gathering():
                 self.links[-1] = self._join(table, source)
-        self.admitted: Moments | None = None
+        self.admitted: Instants | None = None
         with findings.gathering():
             self.admitted = self.moments(mapping.admitted, "admitted") if mapping.admitted else None
 
@@ -53,14 +53,14 @@ class Export:
     def patient_links(self) -> list[Link]:
         return self.links[: 1 + len(self.mapping.joins)]
 
-    def find(self, names: Sequence[str], fix: str) -> tuple[Link, Cells]:
+    def find(self, names: Sequence[str], fix: str) -> tuple[Link, RawColumn]:
         """A column from the first patient table that has it, or failing that has it in another spelling."""
         for loosely, link in product((False, True), self.patient_links):
             if cells := link.table.find(names, loosely=loosely):
                 return link, cells
         raise no_column([link.table for link in self.patient_links], names, fix)
 
-    def moments(self, names: Sequence[str], key: str) -> Moments:
+    def moments(self, names: Sequence[str], key: str) -> Instants:
         """A time for each stay, from one column or from a date's and a clock time's."""
         link, _ = self.find(names[:1], f"Give its name as `{key}`.")
         cells = time_cells(link.table, names, key)
@@ -82,7 +82,7 @@ class Export:
                     "Set the join's `unmatched` to `keep` or `exclude`."
                 )
 
-    def _read(self, source: Source, base: Path, names: Collection[str]) -> Table:
+    def _read(self, source: Source, base: Path, names: Collection[str]) -> RawTable:
         mapping = self.mapping
         if source.query and not source.database:
             source = source.model_copy(update={"database": mapping.database, "password_env": mapping.password_env})
@@ -112,7 +112,7 @@ class Export:
         self.person, self.stay = (ids and ids.take(first) for ids in (self.person, self.stay))
         return Link(self.table, rows, key.codes, len(first))
 
-    def _join(self, table: Table, source: Join | Measurements) -> Link:
+    def _join(self, table: RawTable, source: Join | Measurements) -> Link:
         by_stay = source.per == "stay" and self.mapping.stay
         column, ids = (self.mapping.stay, self.stay) if by_stay else (self._id_column, self.person)
         if column is None or ids is None:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from client.data.mapping import ONLY_FOR, Column, DataMapping, Source, Timed, pattern_fault
+from client.data.mapping import ONLY_FOR, ColumnMapping, DataMapping, Source, Timed, pattern_fault
 from common.study import Study
-from common.variables import Variable
+from common.study.variables import Variable
 from common.yamlfile import close_name
 
 _FOR_NUMBERS = ("unit", "factor", "offset", "censored")
 _FOR_DATES = ("since_admission", "before_admission")
 
 
-def _given(section: Source | Column, *keys: str) -> list[str]:
+def _given(section: Source | ColumnMapping, *keys: str) -> list[str]:
     fields = type(section).model_fields
     return [key for key in keys if getattr(section, key) != fields[key].get_default(call_default_factory=True)]
 
@@ -22,12 +22,12 @@ def _no_effect(where: str, keys: list[str], why: str) -> Iterator[str]:
         yield f"{where}: {' and '.join(f'`{key}`' for key in keys)} would have no effect, since {why}"
 
 
-def _column_faults(where: str, column: Column, variable: Variable) -> Iterator[str]:
+def _column_faults(where: str, column: ColumnMapping, variable: Variable) -> Iterator[str]:
     dated = _given(column, *_FOR_DATES)
     if variable.when:
         yield f"{where}: the study works this out as `{variable.when}`. Remove it."
     elif column.absent:
-        others = [key for key in Column.model_fields if key != "absent"]
+        others = [key for key in ColumnMapping.model_fields if key != "absent"]
         yield from _no_effect(where, _given(column, *others), "it is `absent`.")
     elif variable.type in ("flag", "category"):
         why = f"a {variable.type} has no unit. Recode it under `values`."

@@ -10,21 +10,22 @@ from numpy.typing import NDArray
 
 from client.data.findings import Findings
 from client.data.mapping import NO_VALUE
-from client.data.table import Cells, Floats, Indices, Mask, Table, plain, trimmed
-from client.data.times import Moments
+from client.data.table import Indices, Mask, RawColumn, RawTable, plain, trimmed
+from client.data.times import Instants
 from common.errors import DataError
+from common.values import FloatArray
 
 _UUID = r"^[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$"
 
 
-def _rounded(cells: Cells, example: object, what: str) -> DataError:
+def _rounded(cells: RawColumn, example: object, what: str) -> DataError:
     return DataError(
         f"{cells.table.label}, column {cells.name!r}: the {what} {example} was stored as a rounded number, so its last "
         "digits may be lost. Export the column as text."
     )
 
 
-def _exact_texts(cells: Cells, values: pa.Array, what: str) -> pa.Array:
+def _exact_texts(cells: RawColumn, values: pa.Array, what: str) -> pa.Array:
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(zero_copy_only=False)
         if (inexact := ~(np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1))).any():
@@ -37,7 +38,7 @@ def _all_match(texts: pa.Array, pattern: str) -> bool:
     return all(pc.all(pc.match_substring_regex(some, pattern)).as_py() for some in (texts[:20].drop_null(), texts))
 
 
-def _without_decoration(ids: pa.Array, cells: Cells) -> pa.Array:
+def _without_decoration(ids: pa.Array, cells: RawColumn) -> pa.Array:
     """A program may write every whole number as `7.0`, every UUID in capitals, and no id as `NA`."""
     if not pa.types.is_string(cells.array.type):
         return ids
@@ -64,7 +65,7 @@ def _alike(ids: pa.Array) -> pa.Array:
     return pc.utf8_ltrim(pc.utf8_lower(bare), "0")
 
 
-def _require_no_near_miss(cells: Cells, own: pa.Array, theirs: pa.Array) -> None:
+def _require_no_near_miss(cells: RawColumn, own: pa.Array, theirs: pa.Array) -> None:
     """Ids that match nothing on either side, but would without their zeros, quotes or case, were spelt in two ways."""
     strays, alone = (some.filter(pc.invert(pc.is_in(some, other))) for some, other in ((own, theirs), (theirs, own)))
     places = pc.index_in(_alike(strays), _alike(alone))
@@ -84,7 +85,7 @@ class Ids:
     codes: Indices  # [n] an index into distinct
 
     @classmethod
-    def read(cls, cells: Cells, fill_down: bool, findings: Findings, what: str = "id") -> "Ids":
+    def read(cls, cells: RawColumn, fill_down: bool, findings: Findings, what: str = "id") -> "Ids":
         """Hospitals' names are the same whatever their case. Ids are not."""
         encoded = pc.dictionary_encode(cells.array).combine_chunks()
         written = _exact_texts(cells, encoded.dictionary, what)
@@ -145,14 +146,14 @@ class Ids:
 class Link:
     """Pairs of a table's row and a stay. A person's row is paired with each of that person's stays."""
 
-    table: Table
+    table: RawTable
     rows: Indices
     stays: Indices
     count: int  # of stays
     one_to_one: bool = False
 
     @classmethod
-    def by_id(cls, cells: Cells, stay_ids: Ids, findings: Findings) -> "Link":
+    def by_id(cls, cells: RawColumn, stay_ids: Ids, findings: Findings) -> "Link":
         """Join the table of these cells to the stays, which have these ids."""
         table = cells.table
         own = Ids.read(cells, table.source.id_on_first_row, findings)
@@ -179,13 +180,13 @@ class Link:
         """The stays that have a row here."""
         return np.bincount(self.stays, minlength=self.count) > 0
 
-    def moments_per_stay(self, cells: Cells, moments: Moments, findings: Findings) -> Moments:
+    def moments_per_stay(self, cells: RawColumn, moments: Instants, findings: Findings) -> Instants:
         self.per_stay(cells, moments.local, findings)
         return moments.map(
             lambda values: self.per_stay(cells, np.where(np.isnan(moments.local), np.nan, values), Findings())
         )
 
-    def per_stay(self, cells: Cells, values: Floats, findings: Findings) -> Floats:
+    def per_stay(self, cells: RawColumn, values: FloatArray, findings: Findings) -> FloatArray:
         """From a value for each row to one for each stay. A stay's rows may be blank, but may not disagree."""
         if self.one_to_one:
             return values

@@ -22,11 +22,12 @@ from client.data.outcome import deciding_outcome, outcome_of, require_sound_outc
 from client.data.patients import Patients
 from client.data.selection import check_parts, repeated_rows, select
 from client.data.series import series_features
-from client.data.table import Floats, listing
+from client.data.table import listing
 from common.errors import DataError
 from common.parts import PARTS
 from common.study import Study
-from common.variables import Variable
+from common.study.variables import Variable
+from common.values import FloatArray
 
 MAX_THREADS = 8
 FEWEST_TO_BE_BLANK = 20
@@ -143,15 +144,19 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
 
 
 def _patient_columns(
-    export: Export, spellings: Sequence[Spelling], homes: Mapping[str, Floats], sites: Ids | None, deciding: set[str]
-) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    export: Export,
+    spellings: Sequence[Spelling],
+    homes: Mapping[str, FloatArray],
+    sites: Ids | None,
+    deciding: set[str],
+) -> tuple[dict[str, FloatArray], dict[str, FloatArray]]:
     """Each variable on a thread, written straight into its home among the features if it has one.
 
     Also, as they were written, those of `deciding` that had values out of range.
     """
     hospitals = sites.groups() if sites and len(sites.distinct) > 1 else {}
 
-    def read(spelling: Spelling) -> tuple[Floats, Floats | None, Findings]:
+    def read(spelling: Spelling) -> tuple[FloatArray, FloatArray | None, Findings]:
         column, findings = homes[spelling.name] if spelling.name in homes else np.empty(export.count), Findings()
         with findings.gathering():
             written = spelling.per_stay(export, findings)
@@ -208,7 +213,7 @@ def _sites(export: Export, column: str | None) -> Ids | None:
     return None
 
 
-def _parts(export: Export, column: str | None) -> Floats | None:
+def _parts(export: Export, column: str | None) -> FloatArray | None:
     if column is not None:
         with export.findings.gathering():
             link, cells = export.find([column], "It is to fix the split into train, validation and test.")

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from common.variables import Censored
-from common.yamlfile import Section
+from common.study.variables import Censored
+from common.yamlfile import YamlSection
 
 TimeUnit = Literal["seconds", "minutes", "hours", "days", "years"]
 Kind = Literal["text", "workbook", "Parquet", "database"]
@@ -81,7 +81,7 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Ratio = Annotated[float, BeforeValidator(_ratio)]
 
 
-class Column(Section):
+class ColumnMapping(YamlSection):
     """One variable at this hospital. A name, or a list of names, is short for `name`."""
 
     name: Texts = ()
@@ -109,7 +109,7 @@ class Column(Section):
         return self
 
 
-class Source(Section):
+class Source(YamlSection):
     """Where one table is, and how it is written. A path alone is short for `file`."""
 
     file: str | None = None
@@ -189,7 +189,7 @@ class DataMapping(Timed):
     order: Texts | None = None
     missing: Texts = ()
     censored: Censored | None = None
-    columns: dict[str, Column] = Field(default_factory=dict)
+    columns: dict[str, ColumnMapping] = Field(default_factory=dict)
     joins: tuple[Join, ...] = ()
     measurements: tuple[Measurements, ...] = ()
 

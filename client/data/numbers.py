@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from client.data.findings import Findings
-from client.data.table import Cells, Floats, Mark, Unreadable, decimal_mark, plain
+from client.data.table import Mark, RawColumn, Unreadable, decimal_mark, plain
 from client.data.units import conversion
-from common.variables import Censored
+from common.study.variables import Censored
+from common.values import FloatArray
 
 _BOUND = r"^\s*([<>]=?|[≤≥＜＞])\s*"  # noqa: RUF001
 _FORMS: dict[Mark, re.Pattern[str]] = {
@@ -27,13 +28,13 @@ _AS_PYTHON: dict[Mark, dict[int, int | None]] = {
 
 
 def read_numbers(
-    cells: Cells,
+    cells: RawColumn,
     findings: Findings,
     missing: Collection[str] = (),
     values: Mapping[str, str] | None = None,
     censored: Censored = "error",
     unit: str = "",
-) -> Floats:
+) -> FloatArray:
     """Each cell's number, or NaN. `values` gives the number that a text stands for, and `unit` may follow one."""
     stated = cells.table.source.decimal
     numbers = None if values else _cast(cells, stated or cells.table.decimal, missing)
@@ -52,7 +53,7 @@ def as_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _CODE.fullmatch(text) else None
 
 
-def _cast(cells: Cells, mark: Mark | None, missing: Collection[str]) -> Floats | None:
+def _cast(cells: RawColumn, mark: Mark | None, missing: Collection[str]) -> FloatArray | None:
     """Arrow's conversion of a whole column, if it holds nothing but plain numbers and words for missing."""
     if pa.types.is_float32(cells.array.type):
         # Through text, a 32-bit 2.13 becomes 2.13 and not 2.1300001, which would cross a cut-off.
@@ -69,16 +70,16 @@ def _cast(cells: Cells, mark: Mark | None, missing: Collection[str]) -> Floats |
     return _finite(pc.if_else(pc.is_in(array, words), None, array))
 
 
-def _finite(array: pa.ChunkedArray) -> Floats | None:
+def _finite(array: pa.ChunkedArray) -> FloatArray | None:
     try:
-        numbers: Floats = array.cast(pa.float64(), safe=False).to_numpy()
+        numbers: FloatArray = array.cast(pa.float64(), safe=False).to_numpy()
     except pa.ArrowInvalid:
         return None
     return numbers if np.count_nonzero(np.isfinite(numbers)) + array.null_count == len(numbers) else None
 
 
 def _reader(
-    cells: Cells, missing: Collection[str], values: Mapping[str, str], censored: Censored, unit: str
+    cells: RawColumn, missing: Collection[str], values: Mapping[str, str], censored: Censored, unit: str
 ) -> Callable[[str], float]:
     stated = cells.table.source.decimal if pa.types.is_string(cells.array.type) else "point"
     texts = [] if stated else [text.rstrip("% ") for text in cells.coded()[0]]

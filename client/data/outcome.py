@@ -5,12 +5,15 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from client.data.export import Export
-from client.data.table import Floats, Mask, row_list
+from client.data.table import Mask, row_list
 from common.study import Study
-from common.variables import Variable
+from common.study.variables import Variable
+from common.values import FloatArray
 
 
-def with_flags(study: Study, variables: Mapping[str, Variable], read: Mapping[str, Floats]) -> dict[str, Floats]:
+def with_flags(
+    study: Study, variables: Mapping[str, Variable], read: Mapping[str, FloatArray]
+) -> dict[str, FloatArray]:
     columns = dict(read)
     for name, variable in variables.items():
         if variable.when:
@@ -32,7 +35,7 @@ def deciding_outcome(study: Study) -> set[str]:
     return with_sources(study, (study.all_features[feature].variable for feature in features))
 
 
-def outcome_of(study: Study, columns: Mapping[str, Floats]) -> Floats:
+def outcome_of(study: Study, columns: Mapping[str, FloatArray]) -> FloatArray:
     """The first class whose condition holds. One that a missing value leaves open makes the outcome unknown."""
     if study.outcome.column:
         return columns[study.outcome.column]
@@ -45,7 +48,7 @@ def outcome_of(study: Study, columns: Mapping[str, Floats]) -> Floats:
 
 
 def require_sound_outcome(
-    study: Study, export: Export, columns: Mapping[str, Floats], as_written: Mapping[str, Floats], keep: Mask
+    study: Study, export: Export, columns: Mapping[str, FloatArray], as_written: Mapping[str, FloatArray], keep: Mask
 ) -> None:
     """A value that cannot be right must not decide an outcome, whether it is believed or taken as missing."""
     if study.outcome.column:

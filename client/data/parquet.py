@@ -11,7 +11,7 @@ import pyarrow.parquet
 
 from client.data.limits import require_bytes, require_cells
 from client.data.mapping import Source, parquet_parts
-from client.data.table import Table, existing, fold
+from client.data.table import RawTable, existing, fold
 from client.data.typed import text_array, unreadable_type
 from common.errors import DataError
 
@@ -20,7 +20,7 @@ _VERSIONED = ("_delta_log", ".hoodie", "metadata/version-hint.text")
 _CONTROL = r"[\x00-\x08\x0e-\x1f\x7f]"
 
 
-def read_parquet(path: Path, source: Source, wanted: Collection[str]) -> Table:
+def read_parquet(path: Path, source: Source, wanted: Collection[str]) -> RawTable:
     label = str(source.file)
     if any((path / name).exists() for name in _VERSIONED):
         raise DataError(f"{label} is a versioned table, whose parts include replaced rows. Export it as plain Parquet.")
@@ -39,7 +39,7 @@ def read_parquet(path: Path, source: Source, wanted: Collection[str]) -> Table:
         }
     except (pa.ArrowException, OSError, KeyError) as error:
         raise DataError(f"Cannot read {label} as Parquet: {error}") from None
-    return Table(label, source, header, columns, np.arange(sum(own.num_rows for _, own in read)) + 1, "point")
+    return RawTable(label, source, header, columns, np.arange(sum(own.num_rows for _, own in read)) + 1, "point")
 
 
 def _require_sizes(label: str, parts: list[Path], wanted: Collection[str]) -> None:

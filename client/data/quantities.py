@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from client.data.findings import Findings
-from client.data.mapping import Column
+from client.data.mapping import ColumnMapping
 from client.data.numbers import read_numbers
-from client.data.table import Cells, Floats, Unreadable, plain
+from client.data.table import RawColumn, Unreadable, plain
 from client.data.units import conversion, convert, is_unit, usual_spelling
 from common.errors import DataError
-from common.variables import Censored, Variable
+from common.study.variables import Censored, Variable
+from common.values import FloatArray
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,11 @@ class Quantity:
 
     name: str
     variable: Variable
-    column: Column
+    column: ColumnMapping
     missing: tuple[str, ...]
     censored: Censored
 
-    def numbers(self, cells: Cells, findings: Findings, units: Cells | None = None) -> Floats:
+    def numbers(self, cells: RawColumn, findings: Findings, units: RawColumn | None = None) -> FloatArray:
         """The cells in the study's unit. `units` gives each cell's own, where a table has a column for that."""
         column, where = self.column, f"{cells.table.label}, column {cells.name!r}"
         # A unit that is not known is refused below, unless the site says what it is or the study has none.
@@ -51,7 +52,7 @@ class Quantity:
         converted[rows] = convert(numbers[rows], *self._by_row(units.take(rows), usual, findings))
         return converted
 
-    def _by_row(self, units: Cells, usual: tuple[float, float], findings: Findings) -> list[Floats]:
+    def _by_row(self, units: RawColumn, usual: tuple[float, float], findings: Findings) -> list[FloatArray]:
         """Factors and offsets. A row with no unit has the site's for this variable, or else that of all other rows."""
         absent = {plain(code) for code in self.missing}
         named = [text for text in units.coded()[0] if text and plain(text) not in absent]

@@ -8,11 +8,13 @@ from client.data.export import Export
 from client.data.findings import Findings
 from client.data.links import Ids
 from client.data.numbers import read_numbers
-from client.data.table import Floats, Indices, Mask, row_list
-from common.study import LATER_STAY, NO_OUTCOME, REPEATED, UNMATCHED, Study
+from client.data.table import Indices, Mask, row_list
+from common.study import Study
+from common.study.definition import LATER_STAY, NO_OUTCOME, REPEATED, UNMATCHED
+from common.values import FloatArray
 
 
-def repeated_rows(export: Export, sites: Ids | None, columns: Iterable[Floats]) -> Mask:
+def repeated_rows(export: Export, sites: Ids | None, columns: Iterable[FloatArray]) -> Mask:
     """Rows with the id of an earlier row, and its value in every column read. Without an id, no row is a repeat."""
     repeated = np.zeros(export.count, bool)
     ids = export.stay or export.person
@@ -34,7 +36,12 @@ def repeated_rows(export: Export, sites: Ids | None, columns: Iterable[Floats]) 
 
 
 def select(
-    study: Study, export: Export, columns: Mapping[str, Floats], outcome: Floats, repeated: Mask, sites: Ids | None
+    study: Study,
+    export: Export,
+    columns: Mapping[str, FloatArray],
+    outcome: FloatArray,
+    repeated: Mask,
+    sites: Ids | None,
 ) -> tuple[Mask, dict[str, int]]:
     """The rows to keep, and how many went for each of the study's reasons."""
     features = study.all_features
@@ -54,7 +61,9 @@ def select(
     return keep, counts
 
 
-def _require_rows_explained(study: Study, export: Export, outcome: Floats, repeated: Mask, sites: Ids | None) -> None:
+def _require_rows_explained(
+    study: Study, export: Export, outcome: FloatArray, repeated: Mask, sites: Ids | None
+) -> None:
     """A person's rows may be stays, or visits within one. The visit with the outcome would bring its late values."""
     mapping = export.mapping
     if export.person is None or export.stay or study.stays == "all" or not len(rows := _sharing(export.person, sites)):
@@ -81,7 +90,7 @@ def _require_rows_explained(study: Study, export: Export, outcome: Floats, repea
         )
 
 
-def check_parts(export: Export, parts: Floats, keep: Mask, sites: Ids | None) -> None:
+def check_parts(export: Export, parts: FloatArray, keep: Mask, sites: Ids | None) -> None:
     """A fixed split must place every patient, and all of one person's rows on one side."""
     where, problems = export.table.label, export.findings.problems
     if (unplaced := keep & np.isnan(parts)).any():
@@ -134,7 +143,7 @@ def _later_stays(study: Study, export: Export, keep: Mask, sites: Ids | None) ->
     return later
 
 
-def _order_key(export: Export, name: str) -> Floats:
+def _order_key(export: Export, name: str) -> FloatArray:
     link, cells = export.find([name], "Give its name under `order`.")
     trial = Findings()
     numbers = read_numbers(cells, trial, export.mapping.missing_codes)

@@ -9,10 +9,11 @@ from client.data.columns import Spelling
 from client.data.export import Export
 from client.data.links import Link
 from client.data.mapping import Timed
-from client.data.table import Floats, Indices, Mask, fold, listing, row_list
+from client.data.table import Indices, Mask, fold, listing, row_list
 from client.data.times import read_hours, time_cells
 from common.errors import DataError
-from common.variables import Summary, TimeSeries
+from common.study.variables import Summary, TimeSeries
+from common.values import FloatArray
 from common.yamlfile import close_name
 
 
@@ -21,8 +22,8 @@ class Readings:
     """The measurements of one variable."""
 
     stays: Indices
-    hours: Floats  # since admission
-    values: Floats
+    hours: FloatArray  # since admission
+    values: FloatArray
     rows: Indices  # in their tables, for messages
 
     def take(self, index: Indices | Mask) -> "Readings":
@@ -31,7 +32,7 @@ class Readings:
 
 def series_features(
     export: Export, spellings: Sequence[Spelling], series: TimeSeries, repeated: Mask, must_occur: bool
-) -> dict[str, Floats]:
+) -> dict[str, FloatArray]:
     """Each feature of these variables, for each stay. Unless `must_occur`, a long table may lack a variable."""
     findings, problems = export.findings, len(export.findings.problems)
     found: dict[str, list[Readings]] = {spelling.name: [] for spelling in spellings}
@@ -69,7 +70,7 @@ def series_features(
     return features
 
 
-def _hours(export: Export, link: Link, source: Timed, repeated: Mask) -> Floats:
+def _hours(export: Export, link: Link, source: Timed, repeated: Mask) -> FloatArray:
     """For each of the link's pairs."""
     if not source.time:
         raise DataError(f"{link.table.label}: name the column with each measurement's time as `time`.")
@@ -89,7 +90,7 @@ def _hours(export: Export, link: Link, source: Timed, repeated: Mask) -> Floats:
 
 def _wide(
     export: Export, link: Link, source: Timed, spellings: Sequence[Spelling], unclaimed: list[str]
-) -> Iterator[tuple[str, Indices, Floats]]:
+) -> Iterator[tuple[str, Indices, FloatArray]]:
     unclaimed += [name.strip() for at, name in enumerate(link.table.header) if at not in link.table.columns]
     for spelling in spellings:
         with export.findings.gathering():
@@ -101,7 +102,7 @@ def _wide(
 
 def _long(
     export: Export, link: Link, source: Timed, spellings: Sequence[Spelling], unclaimed: list[str]
-) -> Iterator[tuple[str, Indices, Floats]]:
+) -> Iterator[tuple[str, Indices, FloatArray]]:
     table, findings = link.table, export.findings
     texts, codes = table.need(str(source.name), "name").coded()
     value = table.need(str(source.value), "value").whole()
@@ -157,7 +158,7 @@ def _usable(parts: list[Readings], spelling: Spelling, series: TimeSeries, expor
     return readings
 
 
-def _in_window(hours: Floats, window: str, series: TimeSeries) -> Mask:
+def _in_window(hours: FloatArray, window: str, series: TimeSeries) -> Mask:
     """A window holds both of its ends, unless another starts where it ends."""
     start, end = series.windows[window]
     followed = any(other == end for other, _ in series.windows.values())
@@ -188,13 +189,13 @@ def _one_per_time(readings: Readings, spelling: Spelling, series: TimeSeries, ex
     return result
 
 
-def _summarise(readings: Readings, window: str, series: TimeSeries, count: int) -> dict[Summary, Floats]:
+def _summarise(readings: Readings, window: str, series: TimeSeries, count: int) -> dict[Summary, FloatArray]:
     inside = _in_window(readings.hours, window, series)
     stays, values = readings.stays[inside], readings.values[inside]
     starts = np.flatnonzero(np.diff(stays, prepend=-1))
     sizes = np.diff(starts, append=len(stays))
 
-    def for_all(measured: Floats | Indices, otherwise: float = np.nan) -> Floats:
+    def for_all(measured: FloatArray | Indices, otherwise: float = np.nan) -> FloatArray:
         column = np.full(count, otherwise)
         column[stays[starts]] = measured
         return column

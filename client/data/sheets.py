@@ -23,9 +23,9 @@ from client.data.limits import require_bytes
 from client.data.typed import FormattedNumber
 from common.errors import DataError
 
-Place = tuple[int, int]
+CellPlace = tuple[int, int]
 """A row and a column, counted from 0."""
-Row = tuple[int, Sequence[Any]]
+SheetRow = tuple[int, Sequence[Any]]
 Chooser = Callable[[list[str]], list[str]]
 
 MOST_SPANNED = 4_000_000
@@ -53,9 +53,9 @@ _LITERAL = re.compile(r'"([^"]*)"|\\(.)|\[[^]]*]|[_*].|(.)')
 @dataclass
 class Sheet:
     name: str
-    rows: list[Row] = field(default_factory=list)
-    merged: list[tuple[Place, Place]] = field(default_factory=list)
-    uncalculated: list[Place] = field(default_factory=list)
+    rows: list[SheetRow] = field(default_factory=list)
+    merged: list[tuple[CellPlace, CellPlace]] = field(default_factory=list)
+    uncalculated: list[CellPlace] = field(default_factory=list)
     """Formulas that were saved without their value."""
     errors: int = 0
     is_scattered: bool = False
@@ -63,7 +63,7 @@ class Sheet:
     """Whether percentages and padded numbers could be told from plain ones."""
 
 
-def _place(reference: bytes) -> Place:
+def _place(reference: bytes) -> CellPlace:
     letters = reference.rstrip(b"0123456789")
     column = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
     return int(reference[len(letters) :] or 1) - 1, column - 1
@@ -106,7 +106,7 @@ def shown(value: Any, form: str) -> Any:
     return FormattedNumber("".join(letters))
 
 
-def _filled(rows: Iterator[Sequence[Any]]) -> list[Row]:
+def _filled(rows: Iterator[Sequence[Any]]) -> list[SheetRow]:
     def holds(cell: Any) -> bool:
         return cell is not None and (not isinstance(cell, str) or bool(cell.strip()))
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from client.data.findings import Findings
 from client.data.mapping import Source
-from client.data.table import Table, existing, fold
+from client.data.table import RawTable, existing, fold
 
 
-def read_table(source: Source, base: Path, names: Collection[str], findings: Findings) -> Table:
+def read_table(source: Source, base: Path, names: Collection[str], findings: Findings) -> RawTable:
     """The columns with these names, as far as the table has them. Relative paths start at `base`."""
     wanted, path = {fold(name) for name in names}, source.path(base)
     match source.kind(base):

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from client.data.findings import Findings
 from client.data.mapping import NO_VALUE, Source
 from common.errors import DataError
+from common.values import FloatArray
 from common.yamlfile import close_name
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Mark = Literal["point", "comma"]
@@ -56,7 +56,7 @@ class Unreadable(ValueError):
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Only the columns that were asked for are held."""
 
     label: str
@@ -77,7 +77,7 @@ class Table:
             places.setdefault(fold(self.header[at]), []).append(at)
         return places
 
-    def find(self, names: Sequence[str], *, loosely: bool = True) -> "Cells | None":
+    def find(self, names: Sequence[str], *, loosely: bool = True) -> "RawColumn | None":
         """The column with one of these names. An exact spelling wins over a loose one, even another variable's."""
         loose = sorted({at for name in names for at in self._by_name.get(fold(name), ())})
         found = [at for at in loose if self.header[at].strip(SPACE) in names]
@@ -89,16 +89,16 @@ class Table:
         if not found:
             return None
         at = found[0]
-        return Cells(self, self.header[at].strip(SPACE), self.columns[at], self.rows, self.units.get(at, ""))
+        return RawColumn(self, self.header[at].strip(SPACE), self.columns[at], self.rows, self.units.get(at, ""))
 
-    def need(self, name: str, key: str) -> "Cells":
+    def need(self, name: str, key: str) -> "RawColumn":
         """The column that a key of the site file names."""
         if cells := self.find([name]):
             return cells
         raise no_column([self], [name], f"Give its name as `{key}`.")
 
 
-def no_column(tables: Sequence[Table], names: Sequence[str], fix: str) -> DataError:
+def no_column(tables: Sequence[RawTable], names: Sequence[str], fix: str) -> DataError:
     headers = [name.strip() for table in tables for name in table.header]
     hint = next(filter(None, (close_name(name, headers) for name in names)), "")
     if any("\ufffd" in name for name in headers) and not all(name.isascii() for name in names):
@@ -136,10 +136,10 @@ _SHOWS_ITS_MARK = re.compile(r"\s*[-+<>]?(?![1-9]\d{0,2}[.,]\d{3}\s*$)\d*([.,])\
 
 
 @dataclass(frozen=True)
-class Cells:
+class RawColumn:
     """One column, or some rows of it. A blank cell is null."""
 
-    table: Table
+    table: RawTable
     name: str
     array: pa.ChunkedArray
     rows: Indices
@@ -149,14 +149,14 @@ class Cells:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def whole(self) -> "Cells":
+    def whole(self) -> "RawColumn":
         """The same cells in one block of memory, from which rows are quick to take."""
         return replace(self, array=pa.chunked_array([self.array.combine_chunks()]))
 
-    def take(self, index: Indices, about: str = "") -> "Cells":
+    def take(self, index: Indices, about: str = "") -> "RawColumn":
         """Some rows. In a long table, `about` tells messages which measurement they hold."""
         name = f"{self.name} of {about}" if about else self.name
-        return Cells(self.table, name, self.array.take(index), self.rows[index], self.unit)
+        return RawColumn(self.table, name, self.array.take(index), self.rows[index], self.unit)
 
     def text(self) -> pa.Array:
         """The cells without the spaces around them."""
@@ -178,11 +178,11 @@ class Cells:
         texts = encoded.dictionary.cast(pa.large_string()).to_pylist()
         return [(text or "").strip(SPACE) for text in texts], encoded.indices.to_numpy()
 
-    def convert(self, read: Callable[[str], float], findings: Findings) -> Floats:
+    def convert(self, read: Callable[[str], float], findings: Findings) -> FloatArray:
         """Read each distinct text once. Blank cells are NaN, as are those reported as unreadable."""
         return self.convert_all(read, 1, findings)[0]
 
-    def convert_all(self, read: Callable[[str], Any], count: int, findings: Findings) -> list[Floats]:
+    def convert_all(self, read: Callable[[str], Any], count: int, findings: Findings) -> list[FloatArray]:
         """The same, where each text gives several numbers."""
         texts, codes = self.coded()
         values = np.full((len(texts), count), np.nan)

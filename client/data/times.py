@@ -13,8 +13,9 @@ from client.data.dates import CLOCK, DAY, DateReader, clock_seconds, is_placehol
 from client.data.findings import Findings
 from client.data.mapping import Timed, TimeUnit
 from client.data.numbers import read_numbers
-from client.data.table import Cells, Floats, Indices, Mask, Table, Unreadable, plain
+from client.data.table import Indices, Mask, RawColumn, RawTable, Unreadable, plain
 from common.errors import DataError
+from common.values import FloatArray
 
 SECONDS: dict[str, float] = {"seconds": 1, "minutes": 60, "hours": 3_600, "days": DAY, "years": 365.25 * DAY}
 
@@ -22,35 +23,35 @@ _OFFSET = re.compile(r"(?P<sign>[+-])?(?:(?P<days>\d+) ?d(?:ays?)?,? ?)?" + CLOC
 
 
 @dataclass(frozen=True)
-class Moments:
+class Instants:
     """Each is [n]."""
 
-    local: Floats
+    local: FloatArray
     """Seconds since 1970 by the clock that the cell was written in, or NaN."""
-    offset: Floats
+    offset: FloatArray
     """Seconds from UTC to that clock, or NaN where the cell names no zone."""
-    short_year: Floats
+    short_year: FloatArray
     """1 where the century was not written."""
     dates_alone: bool
     """Whether the whole column has no time of day but midnight."""
 
     @property
-    def seconds(self) -> Floats:
+    def seconds(self) -> FloatArray:
         """For putting the times of one column in order."""
         return self.local - np.nan_to_num(self.offset)
 
-    def map(self, change: Callable[[Floats], Floats]) -> "Moments":
-        return Moments(change(self.local), change(self.offset), change(self.short_year), self.dates_alone)
+    def map(self, change: Callable[[FloatArray], FloatArray]) -> "Instants":
+        return Instants(change(self.local), change(self.offset), change(self.short_year), self.dates_alone)
 
-    def take(self, index: Indices) -> "Moments":
+    def take(self, index: Indices) -> "Instants":
         return self.map(lambda values: values[index])
 
-    def a_century_earlier(self, where: Mask) -> "Moments":
+    def a_century_earlier(self, where: Mask) -> "Instants":
         months = (np.nan_to_num(self.local) // DAY).astype("datetime64[D]").astype("datetime64[M]")
         days = (months.astype("datetime64[D]") - (months - 1200).astype("datetime64[D]")).astype(np.float64)
         return replace(self, local=np.where(where & (self.short_year == 1), self.local - days * DAY, self.local))
 
-    def since(self, start: "Moments", unit: TimeUnit, where: str) -> Floats:
+    def since(self, start: "Instants", unit: TimeUnit, where: str) -> FloatArray:
         """The time from `start` to these. Years are completed years, as in an age, and -1 if these come first.
 
         Where either is a date alone, days are counted on the calendar. In a column of those, the same day is never
@@ -69,12 +70,12 @@ class Moments:
         elapsed = np.where(by_date & (days == 0), np.maximum(elapsed, 0), elapsed)
         return np.where(on_calendar, days, elapsed / SECONDS[unit])
 
-    def is_date_of(self, other: "Moments") -> Mask:
+    def is_date_of(self, other: "Instants") -> Mask:
         """Where these are the midnight that begins the other's day, as a date among times is stored."""
         return np.asarray(self.local == other.local // DAY * DAY)
 
 
-def time_cells(table: Table, names: Sequence[str], key: str) -> Cells:
+def time_cells(table: RawTable, names: Sequence[str], key: str) -> RawColumn:
     """One column, or a date's column and a clock time's read as one."""
     first, *rest = (table.need(name, key) for name in names)
     if not rest:
@@ -84,7 +85,7 @@ def time_cells(table: Table, names: Sequence[str], key: str) -> Cells:
     return replace(first, name=" + ".join(names), array=pa.chunked_array([pc.binary_join_element_wise(*parts, " ")]))
 
 
-def _in_iso_form(cells: Cells, missing: Sequence[str]) -> Floats | None:
+def _in_iso_form(cells: RawColumn, missing: Sequence[str]) -> FloatArray | None:
     """Arrow's conversion of a whole column."""
     if not pa.types.is_string(cells.array.type) or "%" in (cells.table.source.dates or ""):
         return None
@@ -95,7 +96,7 @@ def _in_iso_form(cells: Cells, missing: Sequence[str]) -> Floats | None:
         return None
 
 
-def read_moments(cells: Cells, findings: Findings, missing: Sequence[str]) -> Moments:
+def read_moments(cells: RawColumn, findings: Findings, missing: Sequence[str]) -> Instants:
     """Dates, with or without a clock time. One that is listed as missing is so in any spelling, and at any hour."""
     reader, absent = DateReader(cells), {plain(text) for text in missing}
     if (local := _in_iso_form(cells, missing)) is not None:
@@ -114,12 +115,17 @@ def read_moments(cells: Cells, findings: Findings, missing: Sequence[str]) -> Mo
     known = ~np.isnan(local)
     if 0 < np.count_nonzero(np.isnan(offset[known])) < known.sum():
         raise DataError(f"{cells.table.label}, column {cells.name!r}: only some times name a zone. Export all alike.")
-    return Moments(local, offset, short_year, dates_alone=not (local[known] % DAY).any())
+    return Instants(local, offset, short_year, dates_alone=not (local[known] % DAY).any())
 
 
 def read_hours(
-    cells: Cells, source: Timed, rows: Indices, admitted: Moments | None, findings: Findings, missing: Sequence[str]
-) -> tuple[Floats, bool]:
+    cells: RawColumn,
+    source: Timed,
+    rows: Indices,
+    admitted: Instants | None,
+    findings: Findings,
+    missing: Sequence[str],
+) -> tuple[FloatArray, bool]:
     """Hours since admission for these rows, given the admission of each; and whether the cells were dates."""
     where = f"{cells.table.label}, column {cells.name!r}"
     if source.times in SECONDS:
@@ -165,7 +171,7 @@ def _offset(text: str) -> float:
     )
 
 
-def _yyyymmdd(seconds: Floats) -> Floats:
+def _yyyymmdd(seconds: FloatArray) -> FloatArray:
     days = (np.nan_to_num(seconds) // DAY).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
     year, month = np.divmod(months.astype(np.int64), 12)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from client.data.findings import Findings
-from client.data.table import Table, plain, trimmed
+from client.data.table import RawTable, plain, trimmed
 from client.data.units import is_unit
 
 RULE = re.compile(r"[-=+|,;\s]*(--|==)[-=+|,;\s]*")
@@ -19,11 +19,11 @@ _TOTAL = re.compile(
 _NUMBER = r"^[-+<>]?\s?[.,]?\d[\d.,]*(e[-+]?\d+)?%?$"
 
 
-def _row(table: Table, place: int) -> dict[int, str]:
+def _row(table: RawTable, place: int) -> dict[int, str]:
     return {at: plain(column[place].as_py() or "") for at, column in table.columns.items()}
 
 
-def _without(table: Table, rows: slice) -> Table:
+def _without(table: RawTable, rows: slice) -> RawTable:
     return replace(table, columns={at: column[rows] for at, column in table.columns.items()}, rows=table.rows[rows])
 
 
@@ -32,7 +32,7 @@ def _numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return texts.filter(pc.match_substring_regex(texts, _NUMBER))
 
 
-def _units(table: Table) -> dict[int, str]:
+def _units(table: RawTable) -> dict[int, str]:
     """The first row's, if it holds no number or date, and names a known unit over a column of numbers."""
     cells = {at: cell.strip("()[]- ") for at, cell in _row(table, 0).items()}
     # One letter may as well be a code, such as M or F.
@@ -58,7 +58,7 @@ def _adds_up(column: pa.ChunkedArray, has_commas: bool, *, is_mean: bool) -> tup
     return last == len(texts) - 1, False
 
 
-def _is_total(table: Table, last_row: Sequence[str]) -> bool:
+def _is_total(table: RawTable, last_row: Sequence[str]) -> bool:
     """A patient's first cell may say "total" too, as of a hip replacement. So all the rest must add up."""
     at, word = next(((at, plain(cell)) for at, cell in enumerate(last_row) if cell.strip()), (0, ""))
     if not _TOTAL.fullmatch(word):
@@ -73,7 +73,7 @@ def _is_total(table: Table, last_row: Sequence[str]) -> bool:
     return all(fits) and any(shows)
 
 
-def without_trimmings(table: Table, last_row: Sequence[str], findings: Findings) -> Table:
+def without_trimmings(table: RawTable, last_row: Sequence[str], findings: Findings) -> RawTable:
     """For a table of text. `last_row` has the cells of every column, wanted or not."""
     if len(table.rows) > 1 and not table.source.footer_rows and _is_total(table, last_row):
         findings.note(f"{table.label}: rows left out as a total", 1)

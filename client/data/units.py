@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from client.data.table import Floats, plain
+from client.data.table import plain
+from common.values import FloatArray
 
 # For each quantity, what one of a unit is in the first. Mass against moles depends on the substance, so takes a factor.
 _SCALES: tuple[dict[str, float], ...] = (
@@ -74,7 +75,7 @@ def conversion(have: str, want: str) -> tuple[float, float] | None:
     return _TEMPERATURES.get((have, want))
 
 
-def convert(numbers: Floats, factor: float | Floats, offset: float | Floats) -> Floats:
+def convert(numbers: FloatArray, factor: float | FloatArray, offset: float | FloatArray) -> FloatArray:
     """Rounded to 12 digits, so that 96.8 °F is 36 °C and not a hair below a cut-off."""
     with np.errstate(all="ignore"):
         exact = numbers * factor + offset

@@ -9,18 +9,18 @@ import pyarrow as pa
 
 from client.data.findings import Findings
 from client.data.mapping import Source
-from client.data.sheets import Row, Sheet, read_sheets
-from client.data.table import HEADER_WITHIN, Table, find_header, fold, no_header, row_list
+from client.data.sheets import Sheet, SheetRow, read_sheets
+from client.data.table import HEADER_WITHIN, RawTable, find_header, fold, no_header, row_list
 from client.data.trimmings import without_trimmings
 from client.data.typed import as_text, text_array
 from common.errors import DataError
 
 
-def _texts(row: Row, source: Source) -> list[str]:
+def _texts(row: SheetRow, source: Source) -> list[str]:
     return [as_text(cell, source) or "" for cell in row[1]]
 
 
-def _column(sheet: Sheet, rows: Sequence[Row], column: int) -> list[object]:
+def _column(sheet: Sheet, rows: Sequence[SheetRow], column: int) -> list[object]:
     """Merged cells all hold what the first of them does."""
     cells: list[object] = [row[column] if column < len(row) else None for _, row in rows]
     if merged := [(first, last) for first, last in sheet.merged if first[1] <= column <= last[1]]:
@@ -44,7 +44,7 @@ def _tops(sheet: Sheet, source: Source) -> list[list[str]]:
     return tops
 
 
-def read_workbook(path: Path, source: Source, wanted: Collection[str], findings: Findings) -> Table:
+def read_workbook(path: Path, source: Source, wanted: Collection[str], findings: Findings) -> RawTable:
     """With no `sheet`, the one whose header names the most of the wanted columns."""
 
     def chosen(names: list[str]) -> list[str]:
@@ -78,7 +78,7 @@ def read_workbook(path: Path, source: Source, wanted: Collection[str], findings:
         if fold(title) in wanted
     }
     numbers = np.array([number for number, _ in rows], np.intp) + 1
-    table = Table(label, source, header, columns, numbers, "point", has_formats=sheet.has_formats)
+    table = RawTable(label, source, header, columns, numbers, "point", has_formats=sheet.has_formats)
     table = without_trimmings(table, _texts(rows[-1], source) if rows else [], findings)
     findings.note(f"{source.file}: cells with a formula's error, such as #N/A, read as blank", sheet.errors)
     for column in columns:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import sqrt
 
-from common.columns import columns_of
+from common.analysis.evaluation.measurement import Measured
+from common.analysis.preparation import Overview
+from common.analysis.shaping import bulk_deviation
+from common.models.columns import columns_of
 from common.parts import Part
 from common.study import Study
-from server.evaluation.measurement import Measured
-from server.fedavg.shaping import bulk_deviation
-from server.preparation import Survey
 
 EVENTS_PER_PREDICTOR = 10
 EVENTS_TO_VALIDATE = 100
@@ -42,17 +42,17 @@ def miscalibration(held_out: Mapping[Part, Measured], classes: Sequence[str], fa
 
 
 def driven_by_extremes(
-    study: Study, survey: Survey, weighted: Mapping[str, float], min_cell: int, *, fits_badly: bool
+    study: Study, overview: Overview, weighted: Mapping[str, float], min_cell: int, *, fits_badly: bool
 ) -> Iterator[str]:
     """Numbers whose extreme values give a regression most of its information about their coefficient.
 
     A fit gives no weight to patients of whom it is sure. If it is wrong to be, their extreme values count too.
     """
     every, names = columns_of(study.features), []
-    for place, cells in survey.cells.items():
+    for place, cells in overview.cells.items():
         name = every[place].name
         bulk = bulk_deviation(cells, min_cell) if name in weighted else 0
-        if bulk and (weighted[name] > sqrt(2) * bulk or (fits_badly and survey.spread.deviation[place] > 1.1 * bulk)):
+        if bulk and (weighted[name] > sqrt(2) * bulk or (fits_badly and overview.spread.deviation[place] > 1.1 * bulk)):
             names.append(name)
     if names:
         yield (
@@ -61,18 +61,18 @@ def driven_by_extremes(
         )
 
 
-def drift_caution(survey: Survey) -> str:
+def drift_caution(overview: Overview) -> str:
     return (
-        f"At some hospital the mean is far from the others' for: {', '.join(survey.drifting)}. "
+        f"At some hospital the mean is far from the others' for: {', '.join(overview.drifting)}. "
         "That may be a wrong unit; its operator has been told."
     )
 
 
-def cautions(survey: Survey, predictors: int, judged_on: Part, threshold: float | None) -> Iterator[str]:
+def cautions(overview: Overview, predictors: int, judged_on: Part, threshold: float | None) -> Iterator[str]:
     """The text repeats no count, since it may be hidden."""
-    if survey.drifting:
-        yield drift_caution(survey)
-    if "train" in survey.census and 0 < survey.census["train"].min() < EVENTS_PER_PREDICTOR * predictors:
+    if overview.drifting:
+        yield drift_caution(overview)
+    if "train" in overview.census and 0 < overview.census["train"].min() < EVENTS_PER_PREDICTOR * predictors:
         yield (
             f"The rarest outcome has fewer than {EVENTS_PER_PREDICTOR} training patients for each of the model's "
             f"{predictors} predictors, so the model may be overfitted."
@@ -81,7 +81,7 @@ def cautions(survey: Survey, predictors: int, judged_on: Part, threshold: float 
         yield "Only calling everyone high risk reaches the sensitivity. Lower `sensitivity`, or give a `threshold`."
     if judged_on != "test":
         yield f"There are no test patients. Performance on {judged_on} patients is optimistic."
-    if survey.census[judged_on].min() < EVENTS_TO_VALIDATE:
+    if overview.census[judged_on].min() < EVENTS_TO_VALIDATE:
         yield (
             f"The rarest outcome has fewer than {EVENTS_TO_VALIDATE} {judged_on} patients, too few to validate a "
             "model precisely. Read the intervals, not the estimates."

@@ -4,49 +4,49 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from common.columns import columns_of
-from common.familiarity import Familiar
-from common.predictors import Model, used_features
+from common.analysis.preparation import Overview, level_counts
+from common.models.columns import columns_of
+from common.models.familiarity import Familiar
+from common.models.predictors import Model, used_features
 from common.study import Study
-from server.preparation import Survey, level_counts
 
 
 def _first_columns(study: Study) -> dict[int, int]:
     return {column.feature: place for place, column in reversed(list(enumerate(columns_of(study.features))))}
 
 
-def blank_everywhere(study: Study, survey: Survey, model: Model, *, is_saved: bool) -> Iterator[str]:
+def blank_everywhere(study: Study, overview: Overview, model: Model, *, is_saved: bool) -> Iterator[str]:
     first = _first_columns(study)
     needed = used_features(model, study) if is_saved else range(len(study.features))
-    if names := ", ".join(study.features[one].name for one in needed if not survey.spread.present[first[one]]):
+    if names := ", ".join(study.features[one].name for one in needed if not overview.spread.present[first[one]]):
         effect = "The model is judged without" if is_saved else "The model has learned nothing of"
         yield f"{effect} these variables, since no patient has a value: {names}. Check the export, units and ranges."
 
 
-def _novelties(study: Study, survey: Survey, familiar: Familiar, place: int, fewest: int) -> Iterator[str]:
-    feature, spread = study.features[familiar.feature], survey.spread
-    present, patients = spread.present[place], sum(counts.sum() for counts in survey.census.values())
+def _novelties(study: Study, overview: Overview, familiar: Familiar, place: int, fewest: int) -> Iterator[str]:
+    feature, spread = study.features[familiar.feature], overview.spread
+    present, patients = spread.present[place], sum(counts.sum() for counts in overview.census.values())
     if not familiar.has_gaps and present and patients - present >= fewest:
         yield f"{feature.name} missing"
     for level in familiar.unseen_levels:
         if level_counts(feature, place, spread)[level]:
             yield f"{feature.name} = {(feature.levels or ('no', 'yes'))[level]}"
-    if cells := survey.cells.get(place):
+    if cells := overview.cells.get(place):
         _, _, code, far = familiar.unfamiliar(cells.values())
         stray = code | far | (familiar.may_be_coded and not familiar.has_negatives and cells.values() <= -1)
         if cells.patients[np.asarray(stray)].sum() >= fewest:
             yield f"{feature.name} far outside its values"
 
 
-def input_cautions(study: Study, survey: Survey, model: Model, min_cell: int, *, is_saved: bool) -> Iterator[str]:
-    if survey.blank_somewhere:
+def input_cautions(study: Study, overview: Overview, model: Model, min_cell: int, *, is_saved: bool) -> Iterator[str]:
+    if overview.blank_somewhere:
         yield (
-            f"Some hospital has no value at all for: {', '.join(survey.blank_somewhere)}. They count as missing "
+            f"Some hospital has no value at all for: {', '.join(overview.blank_somewhere)}. They count as missing "
             "there, which weakens the model."
         )
     # In a run that trains, the survey counts the training patients' own few exceptions too.
     first, fewest = _first_columns(study), 1 if is_saved else 2 * min_cell
-    found = [text for one in model.familiar for text in _novelties(study, survey, one, first[one.feature], fewest)]
+    found = [text for one in model.familiar for text in _novelties(study, overview, one, first[one.feature], fewest)]
     if found:
         yield (
             f"Patients have inputs that training did not see: {'; '.join(found)}. A new level or a code counts as "

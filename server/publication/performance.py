@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from common.analysis.evaluation.bands import Bands
+from common.analysis.evaluation.measurement import Measured
+from common.analysis.intervals import around, wilson
 from common.values import Array
-from server.evaluation.bands import Bands
-from server.evaluation.measurement import Measured
-from server.intervals import around, wilson
 from server.publication.cells import band_starts, is_small, lower_bound, margins_give_away
 from server.results import ClassPerformance, Curve, Performance, Rates
 

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from common.columns import columns_of
+from common.analysis.federation import Federation
+from common.analysis.preparation import Overview, Spread, level_counts
+from common.analysis.quantiles import Cells
+from common.models.columns import columns_of
 from common.parts import Part
-from common.questions.preparation import Flow, Moments
-from common.study import Feature, Study
+from common.protocol.questions.preparation import Flow, Moments
+from common.study import Study
+from common.study.features import Feature
 from common.values import Array
-from server.bins import Cells
-from server.federation import Federation
-from server.preparation import Spread, Survey, level_counts
 from server.publication.cells import is_small, shown, withheld_rows
 from server.results import Described, PatientFlow, Population
 
@@ -84,12 +85,12 @@ def _described(
 
 def describe(
     federation: Federation,
-    survey: Survey,
+    overview: Overview,
     own: Mapping[str, Array],
     outcomes_hidden: Mapping[str, bool],
 ) -> tuple[Population, dict[str, Population]]:
     """Pooled, and for each hospital in `own`. Its values are [parts, classes]."""
-    parts, spread, census = tuple(survey.census), survey.spread, np.array(list(survey.census.values()))
+    parts, spread, census = tuple(overview.census), overview.spread, np.array(list(overview.census.values()))
     study, min_cell = federation.plan.study, federation.plan.settings.min_cell
     total = int(census.sum())
     answers = federation.each(Moments(parts=parts, centre=spread.mean)) if own else {}
@@ -101,7 +102,7 @@ def describe(
     by_hospital: dict[str, dict[str, Described]] = {name: {} for name in own}
     for feature, its in zip(study.features, _places(study), strict=True):
         counts = shown(_cells(feature, its, spread, total), min_cell)
-        pooled[feature.name] = _described(feature, counts, spread, its[0], min_cell, survey.cells.get(its[0]))
+        pooled[feature.name] = _described(feature, counts, spread, its[0], min_cell, overview.cells.get(its[0]))
         if not own:
             continue
         table = np.array([_cells(feature, its, one, size) for one, size in zip(spreads, sizes, strict=True)])

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from common.analysis.intervals import wilson
 from common.values import Array
-from server.intervals import wilson
 from server.report.canvas import COLOURS
 from server.report.lines import Line, Panel
 from server.results import ClassPerformance, Curve, Loss, Performance

@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from server.intervals import Interval
+from common.analysis.intervals import Interval
 from server.report.canvas import COLOURS, GREY, LINE_HEIGHT, WIDTH, Canvas, Plot, fit, text_width
 
 UNIT = (-0.015, 1.015)

@@ -1,6 +1,6 @@
 """What the model learned: its training, its odds ratios, and what drives its predictions."""
 
-from common.predictors import Shape
+from common.models.predictors import Shape
 from server.report import curves
 from server.report.canvas import Plot
 from server.report.lines import line_plot

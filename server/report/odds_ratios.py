@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from server.intervals import Z95, ratio_from_log
+from common.analysis.intervals import Z95, ratio_from_log
 from server.report.page import Block
 from server.report.patients import with_unit
-from server.report.rows import Estimate, Forest, forest_plot
+from server.report.rows import ForestPanel, ForestRow, forest_plot
 from server.report.tables import Cell, Row, Table, number, p_value, words
 from server.results import Results
 
@@ -28,10 +28,10 @@ class _Term(NamedTuple):
     def logs(self) -> tuple[float, float, float]:
         return self.estimate, self.estimate - Z95 * self.se, self.estimate + Z95 * self.se
 
-    def ratio(self) -> Estimate | None:
+    def ratio(self) -> ForestRow | None:
         """None where a float cannot hold it."""
         value, low, high = map(ratio_from_log, self.logs)
-        return Estimate(value, (low, high)) if value and low and high else None
+        return ForestRow(value, (low, high)) if value and low and high else None
 
     def cell(self) -> Cell:
         if ratio := self.ratio():
@@ -91,6 +91,6 @@ def odds_ratios(results: Results) -> list[Block | None]:
     header = ["Term", "Odds ratio", "p", "Log-odds", "Standard error"]
     note = f"Each figure is {step}. An intercept's row gives the odds where every term is 0."
     return [
-        forest_plot("odds-ratios", caption, [Forest("", "Odds ratio", estimates, 1, ratio=True)]),
+        forest_plot("odds-ratios", caption, [ForestPanel("", "Odds ratio", estimates, 1, ratio=True)]),
         Table("odds-ratios", "Odds ratios", header, rows, note),
     ]

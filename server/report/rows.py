@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
-from server.intervals import Interval
+from common.analysis.intervals import Interval
 from server.report.canvas import COLOURS, GREY, LINE_HEIGHT, WIDTH, Canvas, Plot, fit, text_width
 from server.report.tables import number
 
@@ -18,17 +18,17 @@ _RATIO_LIMITS = (0.01, 100.0)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ForestRow:
     value: float
     interval: Interval
     pooled: bool = False
 
 
 @dataclass(frozen=True)
-class Forest:
+class ForestPanel:
     title: str
     axis: str
-    estimates: Mapping[str, Estimate]
+    estimates: Mapping[str, ForestRow]
     reference: float
     ratio: bool = False
 
@@ -80,14 +80,14 @@ def _ratio_axis(axes: Axes, low: float, high: float) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
 
 
-def _in_figures(estimate: Estimate, ratio: bool) -> str:
+def _in_figures(estimate: ForestRow, ratio: bool) -> str:
     """Two decimals would show a small ratio as 0.00."""
     small = ratio and estimate.interval[0] < 0.05
     cell = number(estimate.value, estimate.interval, form=".3g" if small else ".2f")
     return f"{cell.text} {cell.aside}"
 
 
-def _draw_forests(names: Sequence[str], forests: Sequence[Forest]) -> Canvas:
+def _draw_forests(names: Sequence[str], forests: Sequence[ForestPanel]) -> Canvas:
     texts = [{name: _in_figures(one, forest.ratio) for name, one in forest.estimates.items()} for forest in forests]
     margin = max(text_width(text) for some in texts for text in some.values())
     canvas, panels = _frame(names, [forest.title for forest in forests], margin)
@@ -113,7 +113,7 @@ def _draw_forests(names: Sequence[str], forests: Sequence[Forest]) -> Canvas:
     return canvas
 
 
-def forest_plot(name: str, caption: str, forests: Sequence[Forest]) -> Plot | None:
+def forest_plot(name: str, caption: str, forests: Sequence[ForestPanel]) -> Plot | None:
     drawn = [forest for forest in forests if forest.estimates]
     pooled = {row: one.pooled for forest in drawn for row, one in forest.estimates.items()}
     return Plot(name, caption, partial(_draw_forests, sorted(pooled, key=pooled.__getitem__), drawn)) if drawn else None

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from common.analysis.intervals import Interval
 from common.files import write_csv
-from server.intervals import Interval
 
 HIDDEN, NOT_ESTIMABLE = "hidden", "not estimable"
 

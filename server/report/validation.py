@@ -8,7 +8,7 @@ from server.report.lines import line_plot
 from server.report.measures import NAMES, PART_NAMES, measure
 from server.report.overview import judged_patients
 from server.report.page import Block, Section
-from server.report.rows import Estimate, Forest, forest_plot
+from server.report.rows import ForestPanel, ForestRow, forest_plot
 from server.report.tables import Cell, Row, Table, count, mean_of_some, number, size
 from server.results import FOLD_MEASURES, HEADLINE, ByHospital, Performance, Results
 
@@ -114,15 +114,15 @@ def _forests(
         forests = []
         for key, reference in (("auc", 0.5), ("observed_expected", 1.0)):
             estimates = {
-                label: Estimate(getattr(one, key), interval)
+                label: ForestRow(getattr(one, key), interval)
                 for label, performance in slices.items()
                 if (one := performance.by_class.get(outcome)) and (interval := getattr(one, f"{key}_interval"))
             }
             if pooled and (summary := getattr(pooled, key).get(outcome)):
-                estimates[_SUMMARY] = Estimate(summary.estimate, summary.interval, pooled=True)
+                estimates[_SUMMARY] = ForestRow(summary.estimate, summary.interval, pooled=True)
             title = "Discrimination" if key == "auc" else "Calibration"
             title += f", {outcome}" if len(results.study.classes) > 2 else ""
-            forests.append(Forest(title, NAMES[key], estimates, reference, ratio=key != "auc"))
+            forests.append(ForestPanel(title, NAMES[key], estimates, reference, ratio=key != "auc"))
         caption = (
             f"Outcome “{outcome}”, with 95% intervals. Above 1, more events occurred than the model predicted. "
             "Rows that are hidden or not estimable are left out."

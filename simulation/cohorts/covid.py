@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from simulation.cohorts.writing import Floats, cells, write_csv
+from common.values import FloatArray
+from simulation.cohorts.writing import cells, write_csv
 
 SEED = 2022
 CLASSES = ("mild", "severe", "critical")
@@ -47,15 +48,15 @@ SECOND_HOSPITAL_UNITS = {"temperature": (1.8, 32), "haemoglobin": (0.1, 0), "mch
 class _Draws:
     patient: NDArray[np.intp]  # [draws], rising
     minutes: NDArray[np.int64]  # [draws] since admission; some fall outside the study's 48 hours
-    values: dict[str, Floats]
+    values: dict[str, FloatArray]
 
 
 @dataclass(frozen=True)
 class _Hospital:
     admitted: list[datetime]
-    age: Floats
+    age: FloatArray
     male: NDArray[np.bool_]
-    history: dict[str, Floats]
+    history: dict[str, FloatArray]
     severity: NDArray[np.intp]
     blood: _Draws
     vitals: _Draws
@@ -95,11 +96,11 @@ def _schedule(random: np.random.Generator, patients: int, mean: float) -> tuple[
     return patient, minutes[np.lexsort((minutes, patient))]
 
 
-def _blood(random: np.random.Generator, illness: Floats, male: NDArray[np.bool_]) -> _Draws:
+def _blood(random: np.random.Generator, illness: FloatArray, male: NDArray[np.bool_]) -> _Draws:
     """The 24 items of a blood count, which agree with each other as an analyser's do."""
     patient, minutes = _schedule(random, len(illness), 1.8)
 
-    def around(median: float, with_illness: float, spread: float) -> Floats:
+    def around(median: float, with_illness: float, spread: float) -> FloatArray:
         own = with_illness * illness + random.normal(0, spread, len(illness))
         return np.asarray(median * np.exp(own[patient] + random.normal(0, spread / 3, len(patient))))
 
@@ -124,7 +125,7 @@ def _blood(random: np.random.Generator, illness: Floats, male: NDArray[np.bool_]
     return _Draws(patient, minutes, {name: _blanked(random, column, gaps[name]) for name, column in values.items()})
 
 
-def _vitals(random: np.random.Generator, illness: Floats) -> _Draws:
+def _vitals(random: np.random.Generator, illness: FloatArray) -> _Draws:
     patient, minutes = _schedule(random, len(illness), 6)
     values = {}
     for name, (usual, with_illness, between, within, decimals) in VITAL_SIGNS.items():
@@ -135,7 +136,7 @@ def _vitals(random: np.random.Generator, illness: Floats) -> _Draws:
     return _Draws(patient, minutes, values)
 
 
-def _blanked(random: np.random.Generator, values: Floats, share: float) -> Floats:
+def _blanked(random: np.random.Generator, values: FloatArray, share: float) -> FloatArray:
     return np.where(random.random(len(values)) < share, np.nan, values)
 
 
@@ -160,7 +161,7 @@ def _write_second(hospital: _Hospital, folder: Path) -> None:
     ids = [f"SB{number + 1:04}" for number in range(len(hospital.age))]
     blood, vitals, style = hospital.blood, hospital.vitals, "%d/%m/%Y %H:%M"
 
-    def save(file: str, table: dict[str, list[str]], measured: dict[str, Floats]) -> None:
+    def save(file: str, table: dict[str, list[str]], measured: dict[str, FloatArray]) -> None:
         for name, values in measured.items():
             factor, offset = SECOND_HOSPITAL_UNITS.get(name, (1, 0))
             table[SECOND_HOSPITAL_NAMES[name]] = [text.replace(".", ",") for text in cells(values * factor + offset)]

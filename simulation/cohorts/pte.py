@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from simulation.cohorts.writing import Floats, cells, write_csv
+from common.values import FloatArray
+from simulation.cohorts.writing import cells, write_csv
 
 SEED = 2033
 SIZES = (905, 702, 548, 421, 326, 262, 218, 181, 150, 121, 94, 69)
@@ -51,11 +52,11 @@ def write(folder: Path) -> Path:
     return path
 
 
-def _indicators(random: np.random.Generator, hospital: NDArray[np.intp]) -> dict[str, Floats]:
+def _indicators(random: np.random.Generator, hospital: NDArray[np.intp]) -> dict[str, FloatArray]:
     """Each indicator ranks the patients by a blend of shared causes and chance, and hands out values by rank."""
     patients = len(hospital)
 
-    def case_mix(spread: float) -> Floats:
+    def case_mix(spread: float) -> FloatArray:
         return random.normal(size=patients) + random.normal(0, spread, len(SIZES))[hospital]
 
     def recorded(missing: int) -> NDArray[np.bool_]:
@@ -72,7 +73,7 @@ def _indicators(random: np.random.Generator, hospital: NDArray[np.intp]) -> dict
     return columns
 
 
-def _log_odds(columns: dict[str, Floats]) -> Floats:
+def _log_odds(columns: dict[str, FloatArray]) -> FloatArray:
     """Invented effects, in the directions of the published scores."""
     x = {name: np.nan_to_num(column, nan=np.nanmedian(column)) for name, column in columns.items()}
     effects = (
@@ -86,9 +87,9 @@ def _log_odds(columns: dict[str, Floats]) -> Floats:
     return np.asarray(np.sum(effects, axis=0))
 
 
-def _by_rank(tendency: Floats, curve: dict[int, float]) -> Floats:
+def _by_rank(tendency: FloatArray, curve: dict[int, float]) -> FloatArray:
     return np.asarray(np.interp(tendency.argsort().argsort() + 0.5, list(curve), list(curve.values())))
 
 
-def _highest(tendency: Floats, count: int) -> Floats:
+def _highest(tendency: FloatArray, count: int) -> FloatArray:
     return ((-tendency).argsort().argsort() < count).astype(np.float64)

@@ -5,10 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
-
-Floats = NDArray[np.float64]
 
 
 def cells(values: NDArray[Any]) -> list[str]:

@@ -10,12 +10,12 @@ from typing import Any
 from joblib import Parallel, delayed
 
 from common.errors import ConsiliumError
-from server.command_line import compose
-from server.configuration import validated
+from server.commands.command_line import compose
+from server.commands.configuration import validated
+from server.commands.terminal import plain_console
 from server.report.methods import versions
 from server.report.page import Block, Caution, Page, Section
 from server.results import Results
-from server.terminal import plain_console
 from simulation.simulate import SimulationConfig, load_pooled
 from simulation.sweep.groups import Group, groups_of
 from simulation.sweep.jobs import Record, failures, key_of, run_job

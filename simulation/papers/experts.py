@@ -5,7 +5,7 @@ from pathlib import Path
 
 from common.errors import ConsiliumError
 from common.settings import Settings
-from server.configuration import validated
+from server.commands.configuration import validated
 from server.report import curves, measures
 from server.report.canvas import Plot
 from server.report.lines import line_plot

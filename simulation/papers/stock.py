@@ -19,8 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
 from client.cohort import design, split_patients
-from common.columns import columns_of
 from common.errors import ConsiliumError
+from common.models.columns import columns_of
 from common.parts import TEST, TRAIN, VALIDATION
 from common.settings import BoostSettings, Settings
 from common.study import Study
@@ -32,18 +32,18 @@ _BANDS = 200
 _LARGE = 1000
 
 
-class Rows(NamedTuple):
+class Sample(NamedTuple):
     x: Array  # [patients, columns], with NaN for missing
     y: Array  # [patients]
 
     @classmethod
-    def joined(cls, some: Sequence["Rows"]) -> "Rows":
+    def joined(cls, some: Sequence["Sample"]) -> "Sample":
         return cls(np.concatenate([one.x for one in some]), np.concatenate([one.y for one in some]))
 
 
-class Development(NamedTuple):
-    train: Rows
-    validation: Rows
+class DevelopmentSamples(NamedTuple):
+    train: Sample
+    validation: Sample
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Benchmark:
 class Tables:
     """The patients of a simulation, split as its hospitals split them."""
 
-    hospitals: Mapping[str, Development]
-    test: Rows
+    hospitals: Mapping[str, DevelopmentSamples]
+    test: Sample
     raw: bytes
     """The training and validation patients as CSV, which is what pooling them would send."""
 
@@ -70,28 +70,28 @@ class Tables:
             if spread.roles[name] == "test":
                 parts[:] = TEST
             train, validation, test = (
-                Rows(design(patients.values, columns, np.flatnonzero(parts == part)), patients.outcome[parts == part])
+                Sample(design(patients.values, columns, np.flatnonzero(parts == part)), patients.outcome[parts == part])
                 for part in (TRAIN, VALIDATION, TEST)
             )
             tests.append(test)
             if spread.roles[name] == "train":
-                hospitals[name] = Development(train, validation)
+                hospitals[name] = DevelopmentSamples(train, validation)
                 sent.append(np.column_stack([patients.values, patients.outcome])[parts != TEST])
-        if len(set(Rows.joined(tests).y)) < len(study.classes):
+        if len(set(Sample.joined(tests).y)) < len(study.classes):
             raise ConsiliumError("The test patients lack a class, so nothing can be compared. Raise split.test.")
         raw = pd.DataFrame(np.concatenate(sent)).to_csv(index=False, header=False, float_format="%.7g")
-        return cls(hospitals, Rows.joined(tests), raw.encode())
+        return cls(hospitals, Sample.joined(tests), raw.encode())
 
     @property
-    def pooled(self) -> Development:
-        return Development(*(Rows.joined(part) for part in zip(*self.hospitals.values(), strict=True)))
+    def pooled(self) -> DevelopmentSamples:
+        return DevelopmentSamples(*(Sample.joined(part) for part in zip(*self.hospitals.values(), strict=True)))
 
     @property
     def compressed_size(self) -> int:
         return len(gzip.compress(self.raw, 6))
 
 
-def _xgboost(data: Development, trees: BoostSettings, seed: int) -> Any:
+def _xgboost(data: DevelopmentSamples, trees: BoostSettings, seed: int) -> Any:
     """With the federated trees' own settings."""
     shared = {"max_depth", "max_bin", "min_child_weight", "reg_lambda", "gamma", "subsample", "colsample_bytree"}
     stops = bool(trees.early_stopping and len(data.validation.y))
@@ -106,19 +106,19 @@ def _xgboost(data: Development, trees: BoostSettings, seed: int) -> Any:
     return model.fit(*data.train, eval_set=[data.validation] if stops else None, verbose=False)
 
 
-def _mlp(data: Development, _: BoostSettings, seed: int) -> Any:
+def _mlp(data: DevelopmentSamples, _: BoostSettings, seed: int) -> Any:
     """scikit-learn stops on accuracy in a tenth of the patients, which is too coarse unless they are many."""
     stops = len(data.train.y) >= _LARGE and np.bincount(data.train.y).min() > 1
     network = MLPClassifier(early_stopping=bool(stops), random_state=seed)
     return make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), network).fit(*data.train)
 
 
-def _forest(data: Development, _: BoostSettings, seed: int) -> Any:
+def _forest(data: DevelopmentSamples, _: BoostSettings, seed: int) -> Any:
     forest = RandomForestClassifier(random_state=seed)
     return make_pipeline(SimpleImputer(keep_empty_features=True), forest).fit(*data.train)
 
 
-MODELS: dict[str, Callable[[Development, BoostSettings, int], Any]] = {
+MODELS: dict[str, Callable[[DevelopmentSamples, BoostSettings, int], Any]] = {
     "XGBoost": _xgboost,
     "MLP": _mlp,
     "random forest": _forest,
@@ -157,18 +157,23 @@ def judge(outcome: Array, probabilities: Array, classes: Sequence[str], threshol
 
 
 def benchmark(
-    model: str, data: Development, test: Rows, classes: Sequence[str], settings: Settings, threshold: float | None
+    model: str,
+    data: DevelopmentSamples,
+    test: Sample,
+    classes: Sequence[str],
+    settings: Settings,
+    threshold: float | None,
 ) -> Benchmark | None:
     """None where the training patients are of one class; a class that they lack is never predicted."""
     seen = np.unique(data.train.y)
     if len(seen) < 2:
         return None
     known = [np.isin(rows.y, seen) for rows in data]
-    coded = (Rows(rows.x[kept], np.searchsorted(seen, rows.y[kept])) for rows, kept in zip(data, known, strict=True))
+    coded = (Sample(rows.x[kept], np.searchsorted(seen, rows.y[kept])) for rows, kept in zip(data, known, strict=True))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         start = time.perf_counter()
-        fitted = MODELS[model](Development(*coded), settings.ranking, settings.seed)
+        fitted = MODELS[model](DevelopmentSamples(*coded), settings.ranking, settings.seed)
         seconds = time.perf_counter() - start
         probabilities = np.zeros((len(test.y), len(classes)))
         probabilities[:, seen] = fitted.predict_proba(test.x)

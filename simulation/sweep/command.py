@@ -11,7 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 
 from common.errors import ConsiliumError
 from common.files import write_atomically
-from server.command_line import compose, launch
+from server.commands.command_line import compose, launch
 from simulation.sweep.jobs import Record, failures, fresh, key_of, run_job
 
 _DIED = "Its worker process ended early. Is memory short? hydra.launcher.n_jobs=1 needs the least."

@@ -51,16 +51,18 @@ class Arm:
     def any_job_hides(self, part: Part, measure: str) -> bool:
         return _any_hides((job.published(self.predictor)[part] for job in self.jobs), measure)
 
-    def spread(self, part: Part, measure: str) -> "Spread":
+    def spread(self, part: Part, measure: str) -> "MeanAndSd":
         runs = self.runs(part, measure)
         known = [value for one in runs if (value := getattr(one, measure)) is not None]
         hidden = _any_hides(runs, measure)
         if hidden or not known:
-            return Spread(0, None, None, hidden)
-        return Spread(len(known), statistics.fmean(known), statistics.stdev(known) if len(known) > 1 else None, False)
+            return MeanAndSd(0, None, None, hidden)
+        return MeanAndSd(
+            len(known), statistics.fmean(known), statistics.stdev(known) if len(known) > 1 else None, False
+        )
 
 
-class Spread(NamedTuple):
+class MeanAndSd(NamedTuple):
     jobs: int
     mean: float | None
     sd: float | None

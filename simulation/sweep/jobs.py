@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from common.command import explain_failure, log
 from common.errors import ConsiliumError
-from common.limits import check_run_size
+from common.models.limits import check_run_size
 from common.parts import Part
 from common.values import Value
-from server.job import Outcome, claimed
+from server.job import FinishedRun, claimed
 from server.results import Performance, Results
 from simulation.sweep.workers import serve
 
@@ -44,8 +44,8 @@ def fresh(out: Path) -> Iterator[None]:
         yield
 
 
-def _simulate(values: Mapping[str, Any], report: bool) -> Outcome:
-    from server.configuration import validated
+def _simulate(values: Mapping[str, Any], report: bool) -> FinishedRun:
+    from server.commands.configuration import validated
     from simulation.simulate import SimulationConfig, load_pooled, simulate
 
     config = validated(SimulationConfig, values)

@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 
+from server.commands.terminal import plain_console
 from server.report.tables import Table
-from server.terminal import plain_console
 from simulation.sweep.groups import Group
 from simulation.sweep.summary import SUMMARY_PAGE, SUMMARY_TABLE, cautions_of, means_table, tests_table
 

@@ -9,18 +9,18 @@ from dataclasses import replace
 import yaml
 
 from client.app import HospitalApp
-from client.audit import AUDIT_FILE
-from client.connection import Connection
+from client.gate.audit import AUDIT_FILE
 from client.site import SITE_FILE, Site
-from common.certificates import Identity
-from common.policy import Policy
-from common.wire import Payload
+from client.transport.connection import Connection
+from common.protocol.certificates import Identity
+from common.protocol.messages import Payload
+from common.protocol.policy import Policy
 from server.app import coordinate
-from server.command_line import compose
-from server.configuration import ServerConfig, validated
-from server.enrolment import COORDINATOR_FILE, Authority
-from server.grid import GrpcGrid
-from server.serving import job_for
+from server.commands.command_line import compose
+from server.commands.configuration import ServerConfig, validated
+from server.commands.serving import job_for
+from server.federation.enrolment import COORDINATOR_FILE, Authority
+from server.federation.grid import GrpcGrid
 from simulation.network import add_hospital, approve_everywhere
 from simulation.runtimes import InlineGrid
 from tests.network.processes import Processes, free_port

@@ -9,9 +9,8 @@ import pytest
 from flwr.app import Context, RecordDict
 
 from client.supernode import app as supernode_app
-from common import wire
-from common.wire import Payload, addressed
-from server.roster import Declined
+from common.protocol.messages import Payload, act_as_runtime, addressed, to_bytes
+from server.federation.roster import Declined
 from simulation.network import DATA
 from tests.support import unavailable
 
@@ -27,7 +26,7 @@ def recording(replies):
     def through(app):
         def recorded(message, context):
             reply = app(message, context)
-            replies.append(wire.to_bytes(reply))
+            replies.append(to_bytes(reply))
             return reply
 
         return recorded
@@ -62,7 +61,7 @@ def test_on_a_supernode_a_broken_site_file_gives_a_fixed_code_and_leaves_the_key
     deployment.edit_site("north", coordinator=MARK)
     state = RecordDict({"consilium-session": Payload.of("keys").content()["consilium"]})
     context = Context(1, 2, {"site": str(deployment.network / "north")}, state, {})
-    wire.act_as_runtime()
+    act_as_runtime()
     reply = supernode_app(addressed(Payload.of({}).content(), 2), context)
     assert Payload.inside(reply) == Payload.of({"refusal": "fault"})
     assert MARK in "".join(logged) and "consilium-session" in context.state

@@ -3,10 +3,10 @@
 import re
 
 from client.site import SiteFile
-from common.plan import MAX_HOSPITALS
-from common.policy import Policy, Reason
-from common.questions.kinds import DECLARED, Sum
-from common.wire import MAX_MESSAGE
+from common.protocol.plan import MAX_HOSPITALS
+from common.protocol.policy import Policy, Reason
+from common.protocol.questions.kinds import DECLARED, Sum
+from common.protocol.wire import MAX_MESSAGE
 from tests.support import ROOT
 
 

@@ -6,10 +6,10 @@ import shutil
 import pytest
 from cryptography import x509
 
-from client.enrolment import enrol, write_request
-from common.certificates import KEY, Identity, fingerprint, to_text
+from client.commands.enrol import enrol, write_request
 from common.errors import ConsiliumError
-from server import enrolment_commands
+from common.protocol.certificates import KEY, Identity, fingerprint, to_text
+from server.commands import enrolment as enrolment_commands
 from tests.network.deployment import Deployment
 from tests.network.processes import Processes, free_port
 from tests.support import synthetic_table, write_study

@@ -9,12 +9,12 @@ import time
 import pytest
 
 from client.site import SITE_FILE
-from common.certificates import KEY
 from common.errors import ConsiliumError
+from common.protocol.certificates import KEY
 from server.app import coordinate
-from server.checkpoint import CHECKPOINT_FILE
+from server.federation.checkpoint import CHECKPOINT_FILE
+from server.federation.roster import Declined
 from server.job import claimed
-from server.roster import Declined
 from simulation.network import DATA
 from simulation.relay import Relay
 from tests.network.deployment import kind_of, model_in
@@ -70,7 +70,7 @@ def test_an_answer_or_a_question_over_the_size_limit_is_a_clear_error(deployment
     monkeypatch.setattr("client.app.MAX_PAYLOAD", 100)
     with pytest.raises(Declined, match="its answer would exceed the message limit"):
         deployment.inline()
-    monkeypatch.setattr("server.roster.MAX_PAYLOAD", 100)
+    monkeypatch.setattr("server.federation.roster.MAX_PAYLOAD", 100)
     with pytest.raises(ConsiliumError, match="A question exceeds the limit"):
         deployment.inline()
 

@@ -9,13 +9,13 @@ import grpc
 import pytest
 from flwr.app import Message
 
-from client.connection import Connection
-from common import wire
-from common.certificates import COORDINATOR, Identity, to_text
+from client.transport.connection import Connection
 from common.errors import ConsiliumError
-from common.questions.session import Greeting, Hello
+from common.protocol import wire
+from common.protocol.certificates import COORDINATOR, Identity, to_text
+from common.protocol.messages import Payload, addressed, from_bytes, reply_to, to_bytes
+from common.protocol.questions.session import Greeting, Hello
 from common.values import pack
-from common.wire import Payload
 from server.app import coordinate
 from simulation.network import add_hospital
 from tests.network.deployment import CONSENTING, Deployment, kind_of, model_in
@@ -52,7 +52,7 @@ def join(deployment, tls, respond=None, protocol=wire.PROTOCOL):
         with suppress(grpc.RpcError):
             for data in call:
                 seen += 1
-                replies.put(respond(wire.from_bytes(data)))
+                replies.put(respond(from_bytes(data)))
         replies.put(None)
         return call.code(), seen
 
@@ -127,7 +127,7 @@ def test_a_client_that_is_turned_away_says_why_and_ends(deployment):
 
 
 def reply_with(payload, message):
-    return wire.to_bytes(Message(payload.content(), reply_to=message))
+    return to_bytes(Message(payload.content(), reply_to=message))
 
 
 def posing(deployment, message):
@@ -143,7 +143,7 @@ def posing(deployment, message):
 NONSENSE = {
     "not protobuf": lambda _: b"\xff" * 40,
     "empty": lambda _: b"",
-    "no payload": lambda message: wire.to_bytes(wire.reply_to(message, Payload(b""))),
+    "no payload": lambda message: to_bytes(reply_to(message, Payload(b""))),
     "not msgpack": lambda message: reply_with(Payload(b"\xc1"), message),
     "wrong fields": lambda message: reply_with(Payload.of({"stated": 7, "layout": [["i", [3]]]}), message),
     "oversized": lambda message: reply_with(Payload.of({}, bytes(2 * wire.MAX_MESSAGE)), message),
@@ -191,7 +191,7 @@ def test_a_members_malformed_answer_is_discarded_and_asked_for_again(deployment,
     def respond(message):
         reply = west(message, None)
         if kind_of(message) == "NewtonStep":
-            steps.append(wire.to_bytes(reply))
+            steps.append(to_bytes(reply))
             if len(steps) == 2:
                 head, lanes = Payload.inside(reply)
                 others = {
@@ -199,7 +199,7 @@ def test_a_members_malformed_answer_is_discarded_and_asked_for_again(deployment,
                     "a short answer": reply_with(Payload(head, lanes[8:]), message),
                 }
                 return others.get(fault) or NONSENSE[fault](message)
-        return wire.to_bytes(reply)
+        return to_bytes(reply)
 
     def attend():
         while not done.wait(0.02):
@@ -220,12 +220,12 @@ def test_a_hospital_that_is_removed_while_connected_is_cut_off(deployment):
         (node,) = until(grid.get_node_ids)
         deployment.authority.remove("east")
         until(lambda: not grid.get_node_ids(), patience_s=30)
-        assert grid.send_and_receive([wire.addressed(Payload.of({}).content(), node)], timeout=5) == []
+        assert grid.send_and_receive([addressed(Payload.of({}).content(), node)], timeout=5) == []
 
 
 def test_another_protocol_is_refused_on_joining_with_both_versions_named_on_both_sides(deployment):
     coordinator = deployment.coordinator(deployment.new_out(), ROSTER)
-    hospital = deployment.hospital("north", before="import common.wire; common.wire.PROTOCOL = 7")
+    hospital = deployment.hospital("north", before="import common.protocol.wire; common.protocol.wire.PROTOCOL = 7")
     both = f"the hospital speaks protocol 7, and the coordinator protocol {wire.PROTOCOL}"
     assert both in hospital.ends(1)
     coordinator.says(f"Refused a client as north: {both}")

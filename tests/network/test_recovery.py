@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from server.checkpoint import CHECKPOINT_FILE
+from server.federation.checkpoint import CHECKPOINT_FILE
 from simulation.relay import Relay
 from tests.network.deployment import TRAINING, masks_used, model_in
 from tests.network.processes import until

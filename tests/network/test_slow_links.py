@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from client.connection import Connection
-from common.certificates import Identity
-from common.wire import LightMessage, Payload, Route, reply_to
+from client.transport.connection import Connection
+from common.protocol.certificates import Identity
+from common.protocol.messages import LightMessage, Payload, Route, reply_to
 from simulation.relay import Relay
 from tests.network.processes import until
 

@@ -10,7 +10,7 @@ from flwr.app import Context, RecordDict
 
 from client.supernode import app as supernode_app
 from common.errors import ConsiliumError
-from common.policy import Policy
+from common.protocol.policy import Policy
 from server.app import coordinate
 from server.superlink import app as superlink_app
 from simulation.network import DATA
@@ -101,7 +101,7 @@ def test_a_supernode_that_loses_its_session_takes_new_keys_and_the_trees_are_the
 
         return answer
 
-    job = replace(deployment.job(*arguments), forgetful=True)
+    job = replace(deployment.job(*arguments), stateless_hospitals=True)
     coordinate(InlineGrid(map(node, deployment.names)), job)
     for name in deployment.names:
         masks = masks_used(deployment.audit(name))
@@ -115,7 +115,7 @@ def test_guided_averaging_needs_nothing_kept_between_messages(deployment):
         return lambda message, _: supernode_app(message, context)
 
     arguments = ["model=mlp", "model.rounds=12"]
-    job = replace(deployment.job(*arguments), forgetful=True)
+    job = replace(deployment.job(*arguments), stateless_hospitals=True)
     coordinate(InlineGrid(map(node, deployment.names)), job)
     assert model_in(job.out) == model_in(deployment.inline(*arguments))
 

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from client.approval import PROPOSAL_FILE, Approvals, Proposal, approved_data
-from client.audit import AUDIT_FILE, read_audit
-from client.budget import Ledger
+from client.commands.predict import predict
 from client.data.load import load_example, load_patients
-from client.prediction import predict
+from client.gate.approval import PROPOSAL_FILE, Approvals, Proposal, approved_data
+from client.gate.audit import AUDIT_FILE, read_audit
+from client.gate.budget import Ledger
 from client.site import SiteFile
 from common import formats
 from common.errors import ConsiliumError
-from common.limits import check_study_size
-from common.predictors import SavedModel
+from common.models.limits import check_study_size
+from common.models.predictors import SavedModel
 from common.study import load_study
-from server.checkpoint import CHECKPOINT_FILE, Checkpoint
-from server.enrolment import Authority
+from server.federation.checkpoint import CHECKPOINT_FILE, Checkpoint
+from server.federation.enrolment import Authority
 from server.report import write_report
 from server.results import Results
 
@@ -116,7 +116,7 @@ def test_an_unfinished_run_is_recognised_and_left_alone(tmp_path):
 
 
 def test_a_model_past_the_limits_of_a_run_still_opens(monkeypatch):
-    monkeypatch.setattr("common.limits.MAX_COLUMNS", 1)
+    monkeypatch.setattr("common.models.limits.MAX_COLUMNS", 1)
     saved = SavedModel.read(RELEASED / "mlp")
     with pytest.raises(ConsiliumError, match="the limit is 1"):
         check_study_size(saved.study)

@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from client.approval import keep_proposal
-from common.plan import Plan
+from client.gate.approval import keep_proposal
+from common.protocol.plan import Plan
 from common.study import bundled_studies, load_study
-from server.checkpoint import CHECKPOINT_FILE, Checkpoint
+from server.federation.checkpoint import CHECKPOINT_FILE, Checkpoint
 from tests.network.deployment import Deployment
 from tests.support import inline_network, run, synthetic_table, write_study
 

@@ -96,11 +96,11 @@ def test_stock_xgboost_sees_the_same_patients_and_so_gives_the_same_trees(tmp_pa
 @pytest.mark.parametrize("model", stock.MODELS)
 def test_a_hospital_that_lacks_a_class_still_gets_a_stock_model(model, tmp_path):
     patients, settings = synthetic_table(300, classes=3), configure(tmp_path).settings(test_hospitals=False)
-    everyone = stock.Rows(patients[["x0", "x1"]].to_numpy(), patients["y"].to_numpy())
+    everyone = stock.Sample(patients[["x0", "x1"]].to_numpy(), patients["y"].to_numpy())
 
     def trained_on(*classes):
         kept = np.isin(everyone.y, classes)
-        data = stock.Development(stock.Rows(everyone.x[kept], everyone.y[kept]), everyone)
+        data = stock.DevelopmentSamples(stock.Sample(everyone.x[kept], everyone.y[kept]), everyone)
         return stock.benchmark(model, data, everyone, "abc", settings, None)
 
     areas = [one.auc for one in trained_on(0, 2).performance.by_class.values()]

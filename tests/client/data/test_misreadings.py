@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from client.data.load import load_example
-from client.data.mapping import Column
+from client.data.mapping import ColumnMapping
 from common.errors import DataError
 from tests.client.data.test_load import study_with
 
@@ -171,7 +171,7 @@ KEYS = {
 
 @pytest.mark.parametrize("keys", [*combinations(KEYS, 1), *combinations(KEYS, 2)], ids=" ".join)
 def test_every_key_of_a_column_and_every_pair_takes_effect_or_is_refused(load, keys):
-    assert set(KEYS) == set(Column.model_fields)
+    assert set(KEYS) == set(ColumnMapping.model_fields)
     dated = any("admission" in key for key in keys)
     cells = ["2020-01-05", "2020-01-07", "2020-01-09"] if dated else ["5", "7", "<9" if "censored" in keys else "9"]
     text = "a,x,other,y\n" + "".join(f"2020-01-06,{a},{b},0\n" for a, b in zip(cells, cells[::-1], strict=True))

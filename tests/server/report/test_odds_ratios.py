@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from server.report.rows import Estimate, Forest, forest_plot
+from server.report.rows import ForestPanel, ForestRow, forest_plot
 from server.results import Results
 from tests.server.report.pages import table, text_of
 from tests.support import run, synthetic_table, write_study
@@ -44,8 +44,8 @@ def test_results_stay_per_unit_and_a_ratio_past_a_float_is_no_number(tmp_path):
 
 
 def test_an_estimate_past_the_axis_is_an_arrow_and_keeps_its_digits():
-    estimates = {"far": Estimate(0.002, (0.001, 0.004)), "near": Estimate(2, (1, 4))}
-    figure = forest_plot("", "", [Forest("", "", estimates, 1, ratio=True)]).draw().figure
+    estimates = {"far": ForestRow(0.002, (0.001, 0.004)), "near": ForestRow(2, (1, 4))}
+    figure = forest_plot("", "", [ForestPanel("", "", estimates, 1, ratio=True)]).draw().figure
     marks = {line.get_marker(): np.ravel(line.get_xdata()).tolist() for line in figure.axes[0].lines}
     assert (marks["s"], marks["<"], marks[">"]) == ([2], [0.01], [])
     assert "0.002 (0.001 to 0.004)" in [text.get_text() for text in figure.texts]

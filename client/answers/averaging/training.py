@@ -1,0 +1,179 @@
+"""ClientUpdate of Zhou et al., Algorithm 1, with FedProx's proximal term and FedBN's local layers."""
+
+from collections.abc import Callable, Iterator
+from itertools import repeat
+
+import numpy as np
+
+from client.answers import scoring
+from client.answers.averaging.learners import Rows, learner_for, risks, summed_loss
+from client.cohort import CHUNK, Cohort, chunks, salt
+from client.local.own_layers import OwnLayers
+from common.models.predictors import linear_margins, margin_count
+from common.parts import Part
+from common.privacy.masking import to_fixed
+from common.protocol.policy import Reason, Refusal
+from common.protocol.questions.averaging import (
+    WEIGHT_BITS,
+    Gradient,
+    GradientSums,
+    Guide,
+    KeepOwnLayers,
+    LocalUpdate,
+    NetworkTraining,
+    NothingSummed,
+    UpdateSums,
+    gradient_bits,
+)
+from common.protocol.questions.training import TRAINING
+from common.settings import NetworkSettings
+from common.values import Array
+
+_BLOWN_UP = 1e3
+_ROWS_FOR_TRAINING_LOSS = 8192
+"""From round to round, a large hospital estimates a network's training loss. The validation loss is always whole."""
+
+
+def batches(patients: int, settings: NetworkSettings, seed: int) -> Iterator[Array | None]:
+    """`epochs` passes or `steps` batches. None is everyone. A last batch of one joins the one before, for BatchNorm."""
+    size = max(settings.batch_size, 2 if settings.batch_norm else 1)
+    if patients <= size:
+        return repeat(None, settings.epochs or settings.steps)
+    random = np.random.default_rng(seed)
+    if settings.epochs is None and patients >= settings.steps * size:
+        return iter(random.choice(patients, (settings.steps, size), replace=False))
+    if settings.epochs is None:
+        # Whole batches only: a short last one would count as a full step, with all its noise.
+        return (random.permutation(patients)[:size] for _ in range(settings.steps))
+    starts = range(size, patients - (size > 1), size)
+    return (batch for _ in range(settings.epochs) for batch in np.split(random.permutation(patients), starts))
+
+
+def _pieces(rows: Rows) -> Iterator[Rows]:
+    return (rows.take(slice(start, start + CHUNK)) for start in range(0, len(rows.table), CHUNK))
+
+
+class Trainer:
+    def __init__(self, cohort: Cohort) -> None:
+        self.job = cohort.shared(TRAINING, NetworkTraining)
+        self.learner, self._at_anchor = (learner_for(self.job.start, cohort.study) for _ in range(2))
+        self.own_layers = OwnLayers(cohort.folder, self.job.job) if self.job.strategy.name == "fedbn" else None
+        self.train, self.validation = self._rows(cohort, "train"), self._rows(cohort, "validation")
+        self.patients = len(self.train.table)
+        self._anchored: Rows | None = None
+        self._sample = self.train.take(np.arange(0, self.patients, -(-self.patients // _ROWS_FOR_TRAINING_LOSS) or 1))
+
+    def _rows(self, cohort: Cohort, part: Part) -> Rows:
+        rows, model, classes = cohort.rows(part), self.job.start, len(cohort.study.classes)
+        table = np.empty((len(rows), len(model.columns)), np.float32)
+        for place, chunk in enumerate(chunks(rows)):
+            table[place * CHUNK :][: len(chunk)] = scoring.inputs(model, cohort.study, cohort.patients.values, chunk)
+        truth = (cohort.patients.outcome[rows, None] == np.arange(classes)[-margin_count(classes) :]).astype(np.float32)
+        offset = np.zeros_like(truth) if model.linear is None else linear_margins(model.linear.astype("f4"), table)
+        return Rows(table, truth, offset)
+
+    def loss(self, rows: Rows) -> float:
+        return sum(summed_loss(self.learner.margins(piece), piece.truth) for piece in _pieces(rows))
+
+    def estimated_losses(self) -> Array:
+        scale = self.patients / max(len(self._sample.table), 1)
+        return np.array([scale * self.loss(self._sample), self.loss(self.validation)])
+
+    def _change_since(self, guide: Guide, rows: Rows) -> Array:
+        """In the gradient. What sets this hospital or this batch apart from the pool largely cancels in it."""
+        # A small hospital's batch is always everyone, so its gradient at the anchor is kept.
+        if rows is not self._anchored or not np.array_equal(self._at_anchor.vector, guide.anchor):
+            self._at_anchor.vector[:] = guide.anchor
+            self._anchored, self._anchor_gradient = rows, self._at_anchor.gradient(rows)
+        return np.asarray(self.learner.gradient(rows) - self._anchor_gradient)
+
+    def _descent(self, guide: Guide | None) -> Callable[[Rows], Array]:
+        """Weight decay spares biases and BatchNorm, so the mean prediction stays the event rate."""
+        learner, decay = self.learner, np.float32(self.job.start.settings.weight_decay or 0) * self.learner.is_weight
+        if guide is None or self.job.start.settings.batch_norm:  # A batch's statistics are no function of the weights.
+            return lambda rows: learner.gradient(rows) + decay * learner.vector
+        return lambda rows: guide.gradient + self._change_since(guide, rows) + decay * learner.vector
+
+    def _newton_descent(self, guide: Guide) -> Callable[[Rows], Array]:
+        curvature, vector = guide.curvature, self.learner.vector
+        if curvature is None or self.job.axes is None:
+            raise Refusal(Reason.OUT_OF_SCOPE)
+        newton, pooled = curvature.newton(self.job.axes), guide.gradient + curvature.penalty(guide.anchor)
+        pooled_step = newton(pooled)
+
+        def direction(rows: Rows) -> Array:
+            if np.array_equal(vector, guide.anchor):
+                return pooled_step
+            own = self._change_since(guide, rows) + curvature.penalty(vector - guide.anchor)
+            own_step = newton(own)
+            # A hospital whose loss is far steeper than the pool's, as with most of the events, would overshoot.
+            size, most = own @ own_step, pooled @ pooled_step
+            return np.asarray(pooled_step + own_step * (1 if size <= most else np.sqrt(most / size)))
+
+        return direction
+
+    def descend(self, seed: int, guide: Guide | None) -> None:
+        settings, learner = self.job.start.settings, self.learner
+        drawn = list(batches(self.patients, settings, seed))
+        if guide and settings.is_linear:
+            direction, rate = self._newton_descent(guide), guide.pace / len(drawn)
+        else:
+            direction, rate = self._descent(guide), (settings.learning_rate or 0) * (guide.pace if guide else 1)
+        mu, shared = self.job.strategy.mu if self.job.strategy.name == "fedprox" else 0.0, learner.vector.copy()
+        for batch in drawn:
+            step = direction(self.train if batch is None else self.train.take(batch))
+            if mu:
+                step = step + mu * (learner.vector - shared) * learner.is_learned
+            learner.vector -= rate * step
+
+
+def _trainer(cohort: Cohort, weights: Array) -> Trainer:
+    trainer = cohort.cached(Trainer, lambda: Trainer(cohort))
+    trainer.learner.vector[:] = weights
+    return trainer
+
+
+@np.errstate(all="ignore")  # What is not finite is refused as it is turned into fixed point.
+def gradient(cohort: Cohort, question: Gradient) -> GradientSums:
+    trainer = _trainer(cohort, question.weights)
+    count, loss = trainer.train.truth.shape[1], 0.0
+    summed, excess, spread = np.zeros(len(question.weights)), np.zeros(count), np.zeros((count, count))
+    for piece in _pieces(trainer.train):
+        margins = trainer.learner.margins(piece)
+        fitted = risks(margins).astype(np.float64)
+        spread += np.diag(fitted.sum(axis=0)) - fitted.T @ fitted
+        loss += summed_loss(margins, piece.truth)
+        excess += (fitted - piece.truth).sum(axis=0)
+        if not trainer.job.start.settings.batch_norm:
+            summed += len(margins) * trainer.learner.gradient(piece)
+    bits, losses = gradient_bits(len(cohort.plan.hospitals("train"))), [loss, trainer.loss(trainer.validation)]
+    return GradientSums(
+        to_fixed(summed, bits), to_fixed(excess, bits), to_fixed(spread, bits), to_fixed(np.array(losses), WEIGHT_BITS)
+    )
+
+
+@np.errstate(all="ignore")
+def local_update(cohort: Cohort, question: LocalUpdate) -> UpdateSums:
+    resting = set(question.resting)
+    if resting and not cohort.plan.own_results and resting != set(cohort.plan.hospitals("train")):
+        raise Refusal(Reason.OWN_RESULTS)
+    trainer, guide = _trainer(cohort, question.weights), question.guide
+    vector, is_norm, own_layers = trainer.learner.vector, trainer.learner.is_norm, trainer.own_layers
+    if own_layers and (layers := own_layers.before(question.round)) is not None:
+        vector[is_norm] = layers
+    losses = np.zeros(2) if guide and guide.curvature else trainer.estimated_losses()
+    patients = 0 if cohort.name in resting else trainer.patients
+    if patients:
+        trainer.descend(salt("batches", cohort.settings.seed, cohort.name, question.round), guide)
+        if own_layers:
+            own_layers.save(question.round, vector[is_norm])
+    if guide:  # A round that blew up is then undone like any other that raised the loss.
+        np.clip(np.nan_to_num(vector, copy=False, nan=_BLOWN_UP), -_BLOWN_UP, _BLOWN_UP, out=vector)
+        losses = np.fmin(losses, 10 * (trainer.patients + len(trainer.validation.table)))
+    fixed = to_fixed(np.concatenate([vector * np.float64(patients), losses]), WEIGHT_BITS)
+    return UpdateSums(fixed[:-2], np.array(patients), fixed[-2:])
+
+
+def keep_own_layers(cohort: Cohort, question: KeepOwnLayers) -> NothingSummed:
+    OwnLayers(cohort.folder, cohort.shared(TRAINING, NetworkTraining).job).choose(question.round)
+    return NothingSummed(np.array(1))

@@ -1,0 +1,79 @@
+"""A hospital's share of the sums from which every measure of performance follows."""
+
+import numpy as np
+
+from client.answers.scoring import in_subgroup, scored, series_of
+from client.cohort import Cohort
+from common.protocol.questions.evaluation import (
+    CalibrationStep,
+    CalibrationSums,
+    DifferenceSums,
+    Errors,
+    ErrorSums,
+    OverlapCounts,
+    Overlaps,
+    PlacementDifferences,
+    Placements,
+    Tally,
+    TallySums,
+)
+from common.protocol.questions.preparation import ScoreValues
+from common.values import Array
+
+
+def tally(cohort: Cohort, question: Tally) -> TallySums:
+    counts, sums = [], []
+    for (scores, events), cuts in zip(series_of(cohort, question.series), question.cuts, strict=True):
+        groups = np.sort(scores[~events]), np.sort(scores[events])
+        edges = [np.concatenate([[0], np.searchsorted(group, cuts), [len(group)]]) for group in groups]
+        running = [np.concatenate([[0.0], np.cumsum(group, dtype=np.float64)]) for group in groups]
+        counts.append(np.diff(edges).T)
+        sums.append(np.diff(running[0][edges[0]] + running[1][edges[1]]))
+    return TallySums(np.concatenate(counts), np.concatenate(sums))
+
+
+def errors(cohort: Cohort, question: Errors) -> ErrorSums:
+    classes = len(cohort.study.classes)
+    confusion, squared = np.zeros((len(question.slices), classes, classes), np.int64), np.zeros(len(question.slices))
+    for place, which in enumerate(question.slices):
+        outcome, scores, _ = scored(cohort, which)
+        truth = outcome[:, None] == np.arange(classes)[-scores.shape[1] :]
+        squared[place] = np.square(scores.astype(np.float64) - truth).sum()
+        if classes > 2:
+            cells = outcome.astype(np.intp) * classes + scores.argmax(axis=1)
+            confusion[place].flat = np.bincount(cells, minlength=classes**2)
+    return ErrorSums(confusion, squared)
+
+
+def calibration_step(cohort: Cohort, question: CalibrationStep) -> CalibrationSums:
+    sums = np.zeros((*question.lines.shape[:2], 6))
+    for place, which in enumerate(question.slices):
+        outcome, _, margins = scored(cohort, which)
+        x = margins[:, 0]
+        for fit, (intercept, slope) in enumerate(question.lines[place]):
+            log_odds = intercept + slope * x
+            softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
+            fitted = np.exp(log_odds - softplus)
+            residual, weight = outcome - fitted, fitted * (1 - fitted)
+            likelihood = (outcome * log_odds - softplus).sum()
+            sums[place, fit] = residual.sum(), residual @ x, weight.sum(), weight @ x, (weight * x) @ x, likelihood
+    return CalibrationSums(sums)
+
+
+def placement_differences(cohort: Cohort, question: PlacementDifferences) -> DifferenceSums:
+    def placed(table: Placements) -> tuple[Array, Array]:
+        scores, events = list(series_of(cohort, ScoreValues(slices=(table.of,))))[table.series]
+        return table.values[np.searchsorted(table.cuts, scores, "right"), events.astype(np.intp)], events
+
+    squares = np.zeros((len(question.pairs), 2))
+    for place, (first, second) in enumerate(question.pairs):
+        (one, events), (other, _) = placed(first), placed(second)
+        squares[place] = np.bincount(events, np.square(one - other), minlength=2)
+    return DifferenceSums(squares)
+
+
+def overlaps(cohort: Cohort, question: Overlaps) -> OverlapCounts:
+    rows = cohort.rows(question.part)
+    members = np.array([np.ones(len(rows)), *(in_subgroup(cohort, name, rows) for name in cohort.study.subgroups)])
+    groups = (members[:, cohort.patients.outcome[rows] == k] for k in range(len(cohort.study.classes)))
+    return OverlapCounts(np.array([group @ group.T for group in groups]).astype(np.int64))

@@ -1,0 +1,114 @@
+"""A hospital's share of the counts and moments that describe the patients."""
+
+import numpy as np
+
+from client.answers import scoring
+from client.cohort import Cohort, column_values
+from common.command import log
+from common.models.columns import Column
+from common.parts import Part
+from common.privacy.masking import Wide
+from common.protocol.policy import Reason, Refusal
+from common.protocol.questions.preparation import (
+    Census,
+    CensusCounts,
+    ColumnValues,
+    CountBelow,
+    Drift,
+    Flags,
+    Flow,
+    FlowCounts,
+    IntervalCounts,
+    Moments,
+    MomentSums,
+    ScoreValues,
+)
+from common.study.features import Feature
+from common.values import Array
+
+_FEWEST_TO_COMPARE, _FEWEST_TO_LACK = 5, 20
+
+
+def flow(cohort: Cohort, _: Flow) -> FlowCounts:
+    if cohort.settings.private:
+        raise Refusal(Reason.OUT_OF_SCOPE)
+    excluded = cohort.patients.excluded
+    return FlowCounts(np.array([excluded.get(reason, 0) for reason in cohort.study.exclusion_reasons]))
+
+
+def census(cohort: Cohort, question: Census) -> CensusCounts:
+    outcome, classes = cohort.patients.outcome, len(cohort.study.classes)
+    counts = [np.bincount(outcome[cohort.rows(part)], minlength=classes) for part in question.parts]
+    holds = [len(cohort.rows(part)) > 0 for part in cohort.settings.open_parts]
+    role = cohort.plan.roster[cohort.name].role
+    return CensusCounts(
+        np.array(counts, np.int64).reshape(-1, classes), np.outer([role == "train", role == "test"], holds) * 1
+    )
+
+
+def moments(cohort: Cohort, question: Moments) -> MomentSums:
+    rows = cohort.rows(*question.parts)
+    sums = np.empty((3, len(cohort.columns)))
+    for place, (column, centre) in enumerate(zip(cohort.columns, question.centre, strict=True)):
+        gaps = column_values(cohort.patients.values, column, rows) - centre
+        gaps = gaps.compress(gaps == gaps)
+        sums[:, place] = len(gaps), gaps.sum(), np.square(gaps).sum()
+    return MomentSums(sums[0].astype(np.int64), sums[1].view(Wide), sums[2].view(Wide))
+
+
+def _is_count(feature: Feature) -> bool:
+    """Of a series' measurements. It has no unit to get wrong, and hospitals differ in how often they measure."""
+    return feature.name.startswith(f"{feature.variable}_count")
+
+
+def drift(cohort: Cohort, question: Drift) -> Flags:
+    """Far off is beyond chance by three of the others' standard deviations, or by one and a factor of two."""
+    own = moments(cohort, Moments(parts=question.parts, centre=question.mean))
+    count, others = own.present, question.present - own.present
+    with np.errstate(all="ignore"):
+        mean, others_mean = own.first / count, -own.first / others  # both about the pooled mean
+        squares = question.present * question.deviation**2 - own.second
+        spread = np.sqrt(np.maximum(squares / others - others_mean**2, 0))
+        gap = np.abs(mean - others_mean) - 3 * spread * np.sqrt(1 / count + 1 / others) - 1e-9 * np.abs(question.mean)
+        ratio = (question.mean + mean) / (question.mean + others_mean)
+        far = (gap > 3 * spread) | ((gap > spread) & ((ratio > 2) | (ratio < 1 / 2)))
+    features = [cohort.study.features[column.feature] for column in cohort.columns]
+    measured = [feature.kind == "number" and not _is_count(feature) for feature in features]
+    far &= (np.minimum(count, others) >= _FEWEST_TO_COMPARE) & measured
+    for place in np.flatnonzero(far):
+        log.warning(
+            "%s: the mean of %s is %.4g here and %.4g at the other hospitals. Check its unit in site.yaml.",
+            cohort.name,
+            cohort.columns[place].name,
+            question.mean[place] + mean[place],
+            question.mean[place] + others_mean[place],
+        )
+    patients = len(cohort.rows(*question.parts))
+    blank = (count == 0) & (patients >= _FEWEST_TO_LACK) & (2 * others > question.patients - patients)
+    return Flags(far.astype(np.int64), blank.astype(np.int64))
+
+
+def count_below(cohort: Cohort, question: CountBelow) -> IntervalCounts:
+    series = _sorted_series(cohort, question.series)
+    below = [np.searchsorted(values, cuts) for values, cuts in zip(series, question.cuts, strict=True)]
+    return IntervalCounts(np.concatenate(below))
+
+
+def _sorted(values: Array) -> Array:
+    return np.sort(values.astype(np.float32))  # NaN sorts above every cut.
+
+
+def _sorted_column(cohort: Cohort, parts: tuple[Part, ...], column: Column, origin: float) -> Array:
+    """Cached alone, since quantiles and bins ask for the same column in different company."""
+    return cohort.cached(
+        (parts, column, origin),
+        lambda: _sorted(column_values(cohort.patients.values, column, cohort.rows(*parts)) - origin),
+    )
+
+
+def _sorted_series(cohort: Cohort, series: ColumnValues | ScoreValues) -> list[Array]:
+    if isinstance(series, ScoreValues):
+        return cohort.cached(series, lambda: [_sorted(scores) for scores, _ in scoring.series_of(cohort, series)])
+    columns = cohort.select(series.columns)
+    pairs = zip(columns, series.origins or [0.0] * len(columns), strict=True)
+    return [_sorted_column(cohort, series.parts, column, origin) for column, origin in pairs]

@@ -1,0 +1,27 @@
+"""A hospital's share of a Newton step for logistic regression, with the first class as the reference."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from client.answers import scoring
+from client.cohort import Cohort, chunks
+from common.protocol.questions.training import NewtonStep, NewtonSums
+
+
+def newton_step(cohort: Cohort, question: NewtonStep) -> NewtonSums:
+    model, free = question.model, len(cohort.study.classes) - 1
+    terms = model.weights.shape[1]
+    score, information, log_likelihood = np.zeros((free, terms)), np.zeros((free, terms, free, terms)), 0.0
+    for rows in chunks(cohort.rows("train")):
+        table = np.ones((len(rows), terms), order="F")
+        table[:, 1:] = scoring.inputs(model, cohort.study, cohort.patients.values, rows)
+        outcome = cohort.patients.outcome[rows]
+        logs = scoring.log_probabilities(table @ model.weights.T)
+        fitted = np.exp(logs[:, 1:])  # [rows, free]
+        log_likelihood += logs[np.arange(len(rows)), outcome].sum()
+        score += ((outcome[:, None] == np.arange(1, free + 1)) - fitted).T @ table
+        for a, b in combinations_with_replacement(range(free), 2):
+            information[a, :, b] += (table.T * (fitted[:, a] * ((a == b) - fitted[:, b]))) @ table
+    upper = information.reshape(free * terms, -1)[np.triu_indices(free * terms)]
+    return NewtonSums(score.ravel(), upper, np.array(log_likelihood))

@@ -1,0 +1,130 @@
+"""`python -m client approve`: what a proposed study would read and reveal, in plain words."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from client.gate.approval import PROPOSAL_FILE, Approval, Proposal, read_approvals, record
+from client.site import Site
+from common import formats
+from common.addresses import check_hospital_name
+from common.command import printable
+from common.errors import ConsiliumError
+from common.models.limits import check_run_size
+from common.protocol.certificates import check_issued, from_text
+from common.protocol.plan import Plan
+from common.protocol.policy import EXPLANATIONS, Policy
+from common.settings import MAX_BIN
+
+_USUAL_DEPTH = 6
+
+
+def _reads(plan: Plan, patients: int) -> Iterator[str]:
+    study = plan.study
+    yield f"Study {study.name} (SHA-256 {study.digest})"
+    yield from study.description.splitlines()
+    yield f"\nIt reads, for {patients:,} of this hospital's patients:"
+    yield f"  the outcome, as one of: {', '.join(study.classes)}"
+    for name, variable in study.all_variables.items():
+        source = f"worked out as {variable.when}" if variable.when else variable.type
+        use = ", only to select patients or find the outcome" if name in study.auxiliary else ""
+        yield f"  {name} ({source}{use})"
+    yield from (f"  it includes only patients with {rule}" for rule in study.include.values())
+    yield from (f"  it leaves out patients with {rule}" for rule in study.exclude.values())
+    yield from (f"  it reports on the subgroup {name}: {rule}" for name, rule in study.subgroups.items())
+
+
+def _reveals(approval: Approval, policy: Policy) -> Iterator[str]:
+    yield "\nWith these hospitals. Confirm each key with its owner, not through the coordinator:"
+    yield from (f"  {name}, to {role}: {key}" for name, (role, key) in approval.scope.roster.items())
+    yield "\nNo patient's record leaves. The coordinator learns sums over the training hospitals, and over the test"
+    yield "hospitals: counts, means, the spread of each number, model updates, errors and SHAP totals."
+    if not approval.exact:
+        yield "Of training patients it learns only sums with noise added. Other models will need another approval."
+    yield "The coordinator and every hospital get the model, which itself says something about its patients."
+    yield "\nThis hospital's policy, from site.yaml:"
+    yield f"  min_sites: {policy.min_sites}. No sum covers fewer hospitals, this one included."
+    yield f"  min_cell: {policy.min_cell}. No published count or bin of a number has fewer pooled patients."
+    yield "  own_results: " + (
+        "yes. If all agree, the coordinator also learns this hospital's own aggregates, however few its patients."
+        if policy.own_results
+        else "no. The coordinator never learns this hospital's own aggregates."
+    )
+    yield "  tree_histograms: " + (
+        "yes. It releases exact histograms, from which a coordinator can piece together some patients' binned "
+        "values and outcomes."
+        if policy.tree_histograms
+        else "no. It refuses model=xgboost, whose exact histograms can give single patients away."
+    )
+    yield f"  max_epsilon: {policy.max_epsilon:g}. The differential-privacy budget for all private_trees runs together."
+    split, (first, last) = approval.scope.split, approval.seeds
+    seeds = f"seed {first}" if first == last else f"seeds {first} to {last}"
+    shares = (
+        f"by the column {split.column!r}"
+        if split.column
+        else f"{split.validation:.0%} validation, {split.test:.0%} test"
+    )
+    yield f"\nThe approval covers this study, this roster, today's data, {seeds},"
+    yield f"the split ({shares}), cross-validation folds ({approval.folds or 'none'}),"
+    yield f"and trees up to depth {approval.max_depth} with up to {approval.max_bin} bins. Anything else is refused."
+
+
+def _changes(approval: Approval, earlier: tuple[Approval, ...]) -> Iterator[str]:
+    same = [one for one in earlier if one.scope.study == approval.scope.study or one.study_name == approval.study_name]
+    changed = {
+        "roster": any(one.scope.roster != approval.scope.roster for one in same),
+        "data": any(one.data != approval.data for one in same),
+        "split": any(one.scope.split != approval.scope.split for one in same),
+    }
+    if any(changed.values()):
+        yield (
+            f"\nWarning: you approved this study before with other {' and '.join(k for k in changed if changed[k])}. "
+            "Two runs can be subtracted, which shows the hospital or the patients by which they differ."
+        )
+    seeds = {seed for one in (approval, *same) for seed in one.seeds}
+    if len(seeds) > 1 and not approval.exact and not approval.scope.split.column:
+        yield (
+            "\nWarning: under another seed, some training patients validate or test, and exact sums over them are "
+            "released. Differential privacy does not cover those. Approve one seed, or ask for a fixed split.column."
+        )
+
+
+def approve(
+    folder: Path, seeds: tuple[int, int] | None, max_depth: int | None, max_bin: int | None, *, confirmed: bool
+) -> None:
+    site = Site.at(folder)
+    if not (folder / PROPOSAL_FILE).exists():
+        raise ConsiliumError(
+            f"No study awaits approval. A proposal arrives when the coordinator starts a run while "
+            f"`python -m client --site {folder.name}` is running."
+        )
+    plan = formats.PROPOSAL.read(folder / PROPOSAL_FILE, Proposal).plan
+    check_run_size(plan.study, plan.settings)
+    for name, member in plan.roster.items():
+        check_hospital_name(name)
+        check_issued(from_text(member.certificate), site.identity.authority)
+    patients = site.patients(plan.study, plan.settings.split.column)
+    needed = Approval.of(plan, patients.fingerprint())
+    widened = {
+        "seeds": seeds or needed.seeds,
+        "max_depth": max(needed.max_depth, _USUAL_DEPTH) if max_depth is None else max_depth,
+        "max_bin": MAX_BIN if max_bin is None else max_bin,
+    }
+    approval, policy = needed.model_copy(update=widened), site.policy()
+    lines = [*_reads(plan, len(patients)), *_reveals(approval, policy), *_changes(approval, read_approvals(folder))]
+    if plan.settings.private:
+        from client.gate import budget
+
+        lines.append(f"\n{budget.describe(folder, policy)}")
+    if not approval.covers(needed):
+        lines.append("\nNote: the run that was proposed is outside these seeds or ceilings, and will still be refused.")
+    if objection := policy.objection(plan):
+        explanation = EXPLANATIONS[objection].format(site=site.name)
+        lines.append(f"\nNote: this hospital will still refuse the run that was proposed: {explanation}")
+    print(printable("\n".join(lines)))
+    if not confirmed:
+        print("\nApprove? Type yes: ", end="", flush=True)
+        if sys.stdin.readline().strip().lower() != "yes":
+            raise ConsiliumError("Not approved. Answer yes at the prompt, or pass --yes.")
+    record(folder, approval)
+    print("\nApproved. The coordinator can start the run again.")

@@ -1,0 +1,1 @@
+"""What may leave, and the record of what did."""

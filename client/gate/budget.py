@@ -1,0 +1,69 @@
+"""A hospital's privacy budget: the ledger of what private_trees runs have cost it, across runs and restarts."""
+
+import math
+import os
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import NonNegativeFloat
+
+from common import formats
+from common.errors import ConsiliumError
+from common.files import write_atomically
+from common.privacy.accounting import epsilon_of, rho_for
+from common.protocol.policy import Policy, Reason, Refusal
+from common.values import Value
+
+LEDGER_FILE = "budget.json"
+
+DELTA = 1e-5
+"""`max_epsilon` is at this delta, whichever a run names, so that a lax delta cannot make a run look cheap."""
+
+
+class Ledger(Value):
+    format: int = formats.LEDGER.version
+    rho: dict[str, NonNegativeFloat]
+    """By run. There is no default, so that a file that has lost it is damaged and not empty."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Ledger":
+        path = folder / LEDGER_FILE
+        if not os.path.lexists(path):
+            return cls(rho={})
+        try:
+            return formats.LEDGER.read(path, cls)
+        except (ConsiliumError, OSError) as error:
+            raise ConsiliumError(
+                f"{error} No private_trees run can start until {path} is readable: restore it from a backup. "
+                "Deleting it would forget the privacy budget that has been spent."
+            ) from error
+
+    @property
+    def total(self) -> float:
+        return math.fsum(self.rho.values())
+
+    def require(self, rho: float, policy: Policy) -> None:
+        if not policy.max_epsilon or epsilon_of(self.total + rho, DELTA) > policy.max_epsilon:
+            raise Refusal(Reason.MAX_EPSILON)
+
+
+def charge(folder: Path, policy: Policy, run: str, rho: float) -> float:
+    """Pay for an answer before it leaves, or refuse. Returns what the run has cost so far."""
+    with FileLock(folder / f".{LEDGER_FILE}.lock"):
+        ledger = Ledger.read(folder)
+        ledger.require(rho, policy)
+        spent = ledger.rho.get(run, 0.0) + rho
+        write_atomically(folder / LEDGER_FILE, Ledger(rho=ledger.rho | {run: spent}).model_dump_json(indent=1))
+    return spent
+
+
+def describe(folder: Path, policy: Policy) -> str:
+    """One line. Epsilons do not add up, so what remains is given as the largest run that still fits."""
+    ledger = Ledger.read(folder)
+    room = epsilon_of(max(rho_for(policy.max_epsilon, DELTA) - ledger.total, 0), DELTA)
+    largest = math.floor(100 * room + 1e-4) / 100
+    runs = f"{len(ledger.rho)} run{'' if len(ledger.rho) == 1 else 's'}"
+    return (
+        f"Privacy budget: epsilon {epsilon_of(ledger.total, DELTA):.2f} of {policy.max_epsilon:g} spent in {runs} "
+        f"(delta {DELTA:g}); " + (f"one more run may use up to {largest:g}." if largest else "nothing remains.")
+    )

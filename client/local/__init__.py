@@ -1,0 +1,1 @@
+"""What a hospital works out for itself. None of it is sent."""

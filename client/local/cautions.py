@@ -1,0 +1,50 @@
+"""For each patient, in words: the inputs that are unlike any that the model was trained on."""
+
+import numpy as np
+
+from common.models.predictors import SavedModel, used_features
+from common.study.features import Feature
+from common.values import Array
+
+NO_INPUT = "no input at all"
+_MEANINGS = (
+    "though it hardly ever was in training, so taken as typical",
+    "which no training patient had, so taken as missing",
+    "which looks like a code, so taken as missing",
+    "far outside the training data, so taken as less extreme",
+)
+"""In the order of `Unfamiliar`."""
+
+
+def in_words(feature: Feature, value: float) -> str:
+    """In the study's own names and units."""
+    if np.isnan(value):
+        return f"{feature.name} missing"
+    if feature.kind == "number":
+        return f"{feature.name} = {value:.{6 if abs(value) < 1e6 else 15}g} {feature.unit}".rstrip()
+    return f"{feature.name} = {(feature.levels or ('no', 'yes'))[int(value)]}"
+
+
+def missing_inputs(saved: SavedModel, values: Array) -> tuple[Array, Array]:
+    """For each patient, how many of the model's features count as missing, and whether all do."""
+    known, used = {one.feature: one for one in saved.model.familiar}, used_features(saved.model, saved.study)
+    count = np.zeros(len(values), np.int32)
+    for feature in used:
+        count += np.isnan(known[feature].as_taken(values[:, feature]) if feature in known else values[:, feature])
+    return count, count == len(used)
+
+
+def cautions(saved: SavedModel, values: Array, has_no_input: Array) -> Array:
+    """Text for each patient, or None."""
+    found = np.full(len(values), None, object)
+    for familiar in saved.model.familiar:
+        feature, column = saved.study.features[familiar.feature], values[:, familiar.feature]
+        for mask, meaning in zip(familiar.unfamiliar(column), _MEANINGS, strict=True):
+            if len(rows := np.flatnonzero(mask)):
+                distinct, which = np.unique(column[rows], return_inverse=True)
+                texts = np.array([f"{in_words(feature, value)}, {meaning}" for value in distinct], object)[which]
+                earlier = found[rows].astype(bool)
+                texts[earlier] = found[rows[earlier]] + "; " + texts[earlier]
+                found[rows] = texts
+    found[has_no_input] = NO_INPUT
+    return found

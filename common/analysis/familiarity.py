@@ -1,0 +1,94 @@
+"""Gives a fitted model what training showed of each feature, so that it knows an input that it never saw."""
+
+import numpy as np
+
+from common.analysis.fitting import Task
+from common.analysis.preparation import level_counts
+from common.models.columns import columns_of
+from common.models.familiarity import Familiar
+from common.models.predictors import Model, TreeModel, used_features
+from common.models.trees import BIN, COLUMN, LEAF, MISSING_LEFT
+from common.protocol.questions.preparation import ColumnValues, CountBelow
+from common.values import Array
+
+_STEPS = np.concatenate([-(2.0 ** np.arange(16, -5, -1)), 2.0 ** np.arange(-4, 17)])
+"""In standard deviations from the mean. So coarse that no bound says more of a patient than a power of two."""
+
+
+def _reach(task: Task, numbers: list[int]) -> dict[int, dict[str, object]]:
+    """How far all but a few training patients reach, for each of these columns."""
+    spread, fewest = task.prepared.spread, task.federation.plan.settings.min_cell
+    study = task.federation.plan.study
+    every = columns_of(study.features)
+    series = ColumnValues(parts=("train",), columns=tuple(numbers), origins=tuple(spread.mean[numbers]))
+    steps = np.outer(spread.deviation[numbers], _STEPS)
+    cuts = np.column_stack([steps, -spread.mean[numbers]]).clip(-3e38, 3e38)
+    counts = task.federation.total(CountBelow(series=series, cuts=tuple(cuts))).below.reshape(cuts.shape)
+    found: dict[int, dict[str, object]] = {}
+    for place, own, (*below, negative) in zip(numbers, steps, counts, strict=True):
+        low, high = own[np.less(below, fewest)][-1], own[spread.present[place] - np.array(below) < fewest][0]
+        low, high = spread.mean[place] + 2 * low - high, spread.mean[place] + 2 * high - low
+        found[place] = {
+            "bounds": (low if negative else max(low, 0), high),
+            "has_negatives": negative >= fewest,
+            "may_be_coded": study.features[every[place].feature].range is None,
+        }
+    return found
+
+
+def _familiar(task: Task, used: list[int]) -> list[Familiar]:
+    study, spread, fewest = task.federation.plan.study, task.prepared.spread, task.federation.plan.settings.min_cell
+    every, places = columns_of(study.features), dict[int, list[int]]()
+    for place in task.columns:
+        places.setdefault(every[place].feature, []).append(place)
+    varies = (spread.deviation > 0) & (spread.present >= 4 * fewest)
+    numbers = [
+        own[0] for feature, own in places.items() if every[own[0]].numeric and varies[own[0]] and feature in used
+    ]
+    reach, found = _reach(task, numbers) if numbers else {}, []
+    for feature, own in places.items():
+        counts = level_counts(study.features[feature], own[0], spread)
+        has_gaps = feature not in used or task.prepared.patients - spread.present[own[0]] >= fewest
+        unseen = tuple(np.flatnonzero(counts == 0).tolist())
+        found.append(Familiar(feature=feature, has_gaps=has_gaps, unseen_levels=unseen, **reach.get(own[0], {})))
+    return found
+
+
+def _typical_bins(task: Task, model: TreeModel) -> Array:
+    """Of each column: that of its median, or of its category's commonest level."""
+    every, spread, bins = columns_of(task.federation.plan.study.features), task.prepared.spread, model.forest.bins
+    series = ColumnValues(parts=("train",), columns=model.columns, origins=bins.origins)
+    below = task.federation.total(CountBelow(series=series, cuts=bins.cuts)).below
+    counts = np.split(below, np.cumsum([len(cuts) for cuts in bins.cuts])[:-1])
+    commonest = {every[place].feature: place for place in sorted(model.columns, key=lambda place: spread.mean[place])}
+    return np.array(
+        [
+            np.sum(2 * own < spread.present[place])
+            if every[place].level is None
+            else commonest[every[place].feature] == place
+            for place, own in zip(model.columns, counts, strict=True)
+        ]
+    )
+
+
+def _sending_gaps_with_the_typical(task: Task, model: TreeModel) -> TreeModel:
+    """Where no patient was missing, a split's direction for the missing is an accident of the search."""
+    every, gapless = (
+        columns_of(task.federation.plan.study.features),
+        {f.feature for f in model.familiar if not f.has_gaps},
+    )
+    forest, unlearned = model.forest, np.array([every[place].feature in gapless for place in model.columns])
+    splits = forest.trees.splits.copy()
+    column = splits[..., COLUMN]
+    nodes = (column != LEAF) & unlearned[column]
+    splits[nodes, MISSING_LEFT] = _typical_bins(task, model)[column[nodes]] <= splits[nodes, BIN]
+    trees = forest.trees.model_copy(update={"splits": splits})
+    return model.model_copy(update={"forest": forest.model_copy(update={"trees": trees})})
+
+
+def informed(task: Task, model: Model) -> Model:
+    plan = task.federation.plan
+    if plan.settings.private:
+        return model
+    model = model.model_copy(update={"familiar": tuple(_familiar(task, used_features(model, plan.study)))})
+    return _sending_gaps_with_the_typical(task, model) if isinstance(model, TreeModel) else model

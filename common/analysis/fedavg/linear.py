@@ -1,0 +1,185 @@
+"""Logistic regression by FedAvg, to the optimum of the pooled patients, however they are spread.
+
+A round asks for the pooled gradient, and then for local steps that are corrected by it (as in Shamir et al.'s DANE)
+and taken in whitened coordinates. So the rounds stand still only where the pooled gradient is 0.
+"""
+
+import numpy as np
+
+from common.analysis.fedavg.axes import Screened
+from common.analysis.fedavg.pruning import needed_forms
+from common.analysis.fedavg.ridge import expected_deviance, first_ridge, likelier_ridge
+from common.analysis.fedavg.rounds import Point, as_linear, average, point_at, rarity, start_of_linear
+from common.analysis.fitting import Fitted, Stopping, Task
+from common.analysis.preparation import NoFit
+from common.models.curvature import Axes, Curvature, slopes_and_intercepts
+from common.models.predictors import Inputs, NetworkModel
+from common.protocol.questions.averaging import Guide, NetworkTraining
+from common.protocol.questions.training import TRAINING
+from common.settings import NetworkSettings, Strategy
+from common.values import Array, Floats, Floats32, Value
+from server.federation.checkpoint import inner
+from server.results import Loss
+
+_PACE = 1.3
+"""Newton steps in a round. Local curvature brakes them to about 0.8; past 2, a hospital that has none would diverge."""
+_REMEMBERED = 12
+_MOST_ROUNDS = 200
+"""Before a network, and for a fit that `rounds` would cut short far from its optimum."""
+_ROUNDS_A_RIDGE, _LAST_ROUND_TO_TUNE = 8, 120
+_CLOSE, _CLOSE_ENOUGH = 0.003, 0.1
+"""To the optimum, in summed log-likelihood. The first is under a tenth of a standard error."""
+_CAUGHT_UP, _CLEARLY = 1.0, 6.0
+"""In log-likelihood, and in deviance."""
+_FAR = 0.003
+"""From the optimum, as a share of the loss."""
+
+
+class LinearFit(Value):
+    point: Point
+    best: Floats32
+    ridge: float
+    settled: bool
+    """Whether the ridge is final."""
+    tried: tuple[tuple[float, float], ...] = ()
+    """Each ridge so far, after its expected deviance."""
+    tuned_at: int = 0
+    pace: float
+    moves: Floats
+    changes: Floats
+    losses: tuple[Loss, ...]
+    stopping: Stopping = Stopping()
+
+    @property
+    def curvature(self) -> Curvature:
+        return Curvature(spread=self.point.spread, ridge=self.ridge, moves=self.moves, changes=self.changes)
+
+    def objective(self, point: Point) -> float:
+        return (point.loss.train or 0) + float(self.curvature.penalty(point.weights) @ point.weights) / 2
+
+    def left_to_gain(self, axes: Axes) -> float:
+        gradient = self.point.gradient + self.curvature.penalty(self.point.weights)
+        return float(gradient @ self.curvature.newton(axes)(gradient)) / 2
+
+    def is_finished(self, axes: Axes, patients: int) -> bool:
+        """Near the optimum, rounds that keep being undone mean that only the rounding of the sums is left."""
+        close = _CLOSE if self.pace > _PACE / 4 else _CLOSE_ENOUGH
+        return self.pace < 1e-6 or (self.settled and patients * self.left_to_gain(axes) < close)
+
+    def is_far(self, axes: Axes, patients: int) -> bool:
+        return self.left_to_gain(axes) > max(1 / patients, _FAR * self.objective(self.point))
+
+    def after(self, trial: Point) -> "LinearFit":
+        """A round that raised the loss is undone, and the pace halved. It has still shown the curvature."""
+        better = self.objective(trial) <= self.objective(self.point)
+        move, change = trial.weights - self.point.weights, trial.gradient - self.point.gradient
+        point = trial if better else self.point
+        update = {
+            "point": point,
+            "pace": min(2 * self.pace, _PACE) if better else self.pace / 2,
+            "moves": np.vstack([self.moves, move])[-_REMEMBERED:],
+            "changes": np.vstack([self.changes, change])[-_REMEMBERED:],
+            "losses": (*self.losses, point.loss),
+        }
+        return self.model_copy(update=update)
+
+
+def _tuned(state: LinearFit, axes: Axes, classes: Array) -> LinearFit:
+    """The ridge moves whenever the weights have caught up with it, until both are at rest.
+
+    The marginal likelihood takes all directions to be alike, and would give up a strong signal between two close
+    variables for the sake of many weak ones. So the ridge goes back if it has come to predict clearly worse.
+    """
+    patients = int(classes.sum())
+    if len(state.losses) > _LAST_ROUND_TO_TUNE:
+        return state.model_copy(update={"settled": True})
+    lags = patients * state.left_to_gain(axes) > (_CAUGHT_UP if state.tried else _CLOSE_ENOUGH)
+    if lags and len(state.losses) - state.tuned_at < _ROUNDS_A_RIDGE:
+        return state
+    tried = (*state.tried, (expected_deviance(state.point, state.curvature, axes, classes), state.ridge))
+    ridge, (least, best) = likelier_ridge(state.point, state.curvature, axes, patients), min(tried)
+    if lags or abs(np.log(ridge / state.ridge)) >= 0.2:
+        return state.model_copy(update={"ridge": ridge, "tried": tried, "tuned_at": len(state.losses)})
+    clearly_worse = best < state.ridge and tried[-1][0] > least + _CLEARLY
+    return state.model_copy(update={"settled": True, "ridge": best if clearly_worse else state.ridge})
+
+
+def _start(task: Task, start: NetworkModel, earlier: LinearFit | None) -> LinearFit:
+    settings, point, none = start.settings, point_at(task, start.weights), np.empty((0, len(start.weights)))
+    decay, rate = settings.weight_decay, settings.learning_rate
+    if earlier:
+        ridge = earlier.ridge
+    elif decay is None:
+        ridge = first_ridge(len(start.columns), task.prepared.classes) / task.prepared.patients
+    else:
+        ridge = decay * (rarity(task) if settings.adapt_to_rarity else 1)
+    losses = (*(earlier.losses[:-1] if earlier else ()), point.loss)
+    return LinearFit(
+        point=point,
+        best=start.weights,
+        ridge=ridge,
+        settled=decay is not None or earlier is not None,
+        pace=min(rate * settings.steps, _PACE) if rate else _PACE,
+        moves=none,
+        changes=none,
+        losses=losses,
+        stopping=Stopping(best=len(losses) - 1),
+    )
+
+
+def on_its_defaults(settings: NetworkSettings) -> NetworkSettings:
+    """For a regression that only prepares for another model, whose own settings are for that."""
+    own = {"rounds": _MOST_ROUNDS, "early_stopping": 0, "learning_rate": None, "weight_decay": None}
+    return settings.model_copy(update={"name": "logistic", "hidden": (), "batch_norm": False, **own})
+
+
+def _converge(task: Task, training: NetworkTraining, axes: Axes, earlier: LinearFit | None) -> LinearFit:
+    settings, patients, name = training.start.settings, task.prepared.patients, inner(training.job, "state")
+    patience = task.patience(settings.early_stopping)
+    with task.federation.sharing(TRAINING, lambda: training):
+        state = task.checkpoint.get(name, LinearFit) or _start(task, training.start, earlier)
+        for round_ in range(len(state.losses), max(settings.rounds, _MOST_ROUNDS) + 1):
+            if not state.settled:
+                state = _tuned(state, axes, task.prepared.classes)
+            if state.is_finished(axes, patients) or state.stopping.is_due(round_ - 1, patience):
+                break
+            if round_ > settings.rounds and state.settled and not state.is_far(axes, patients):
+                break
+            here, fraction = state.point, training.strategy.fraction
+            guide = Guide(anchor=here.weights, gradient=here.gradient, pace=state.pace, curvature=state.curvature)
+            state = state.after(point_at(task, average(task, round_, here.weights, fraction, guide).weights))
+            stopping = state.stopping.after(round_, state.point.loss, patience if round_ >= patience else 0)
+            best = state.point.weights if stopping.best == round_ else state.best
+            state = state.model_copy(update={"stopping": stopping, "best": best})
+            task.federation.progress(task.name, round_, settings.rounds)
+            task.checkpoint.note(name, state.model_copy)
+    if state.is_far(axes, patients) and not state.stopping.is_due(len(state.losses) - 1, patience):
+        raise NoFit(
+            f"Logistic regression was still far from its best fit after {len(state.losses) - 1} rounds, so no model is "
+            "kept. Leave the settings of model and strategy at their defaults, or try model=glm model.ridge=1."
+        )
+    return state
+
+
+def fit(task: Task, screened: Screened, settings: NetworkSettings, strategy: Strategy) -> Fitted:
+    """With every form of every number, and then with those that it needs."""
+    if strategy.name == "fedbn":
+        strategy = strategy.model_copy(update={"name": "fedavg"})
+
+    def converged(stage: str, inputs: Inputs, axes: Axes, weights: Array, earlier: LinearFit | None) -> LinearFit:
+        start, name = NetworkModel(**dict(inputs), settings=settings, weights=weights), inner(task.name, stage)
+        training = NetworkTraining(job=name, start=start, strategy=strategy, axes=axes)
+        return task.checkpoint.step(name, LinearFit, lambda: _converge(task, training, axes, earlier))
+
+    inputs, axes, patients = screened.inputs, screened.axes, task.prepared.patients
+    state = converged("every form", inputs, axes, start_of_linear(task, inputs), None)
+    slopes, intercepts = slopes_and_intercepts(state.best, len(state.point.spread))
+    kept, slopes = needed_forms(inputs.columns, slopes, axes, state.curvature, patients)
+    if len(kept) < len(inputs.columns):
+        inputs = inputs.only(kept)
+        state = converged("needed forms", inputs, axes.only(kept), np.append(slopes, intercepts), state)
+    notes = task.stopping_notes(settings.early_stopping)
+    if (rounds := len(state.losses) - 1) > settings.rounds:
+        notes += (f"At model.rounds={settings.rounds} the fit was unfinished, so it went on to round {rounds}.",)
+    model, ridge = as_linear(inputs, state.best), state.ridge * patients
+    return Fitted(model=model, rounds=state.stopping.best, losses=state.losses, ridge=ridge, notes=notes)

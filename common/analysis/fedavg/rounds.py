@@ -1,0 +1,88 @@
+"""One round: the hospitals take their local steps, and Flower's strategy takes the mean weighted by sample size."""
+
+from typing import NamedTuple
+
+import numpy as np
+from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+from flwr.serverapp.strategy import FedAvg
+
+from common.analysis.fitting import Task
+from common.models.curvature import slopes_and_intercepts
+from common.models.predictors import Inputs, LinearModel
+from common.protocol.messages import addressed
+from common.protocol.questions.averaging import WEIGHT_BITS, Gradient, Guide, LocalUpdate, UpdateSums, gradient_bits
+from common.values import Array, Floats, Floats32, Value
+from server.results import Loss
+
+_LEAST_CURVATURE = 0.02
+
+
+def rarity(task: Task) -> float:
+    """4p(1-p). A rare outcome has a flat loss, on which a fixed rate would crawl, and a fixed decay flatten risks."""
+    shares = task.prepared.classes / task.prepared.patients
+    return float(np.clip(2 * (1 - shares @ shares), _LEAST_CURVATURE, 1))
+
+
+def aggregate(strategy: FedAvg, round_: int, sums: UpdateSums) -> Array:
+    """Single updates cannot be read, so the strategy gets their sum as one reply, weighted by all their patients."""
+    patients = int(sums.patients)
+    mean = np.ldexp(sums.weighted, -WEIGHT_BITS) / patients
+    content = RecordDict({"arrays": ArrayRecord([mean]), "metrics": MetricRecord({"num-examples": patients})})
+    arrays, _ = strategy.aggregate_train(round_, [Message(content, reply_to=addressed(RecordDict(), 0))])
+    assert arrays is not None
+    return arrays.to_numpy_ndarrays()[0].astype(np.float32)
+
+
+def resting_hospitals(hospitals: tuple[str, ...], fraction: float, seed: int, round_: int) -> tuple[str, ...]:
+    """All but m = max(C K, 1), drawn from the seed so that a resumed run draws the same."""
+    working = max(int(fraction * len(hospitals) + 1e-9), 1)
+    if working == len(hospitals):
+        return ()
+    return tuple(
+        hospitals[place] for place in np.random.default_rng([seed, round_]).permutation(len(hospitals))[working:]
+    )
+
+
+class Averaged(NamedTuple):
+    weights: Array
+    loss: Loss
+    """Of the weights that were sent."""
+
+
+def average(task: Task, round_: int, weights: Array, fraction: float | None, guide: Guide | None) -> Averaged:
+    """With no fraction, nobody trains, and only the loss is measured."""
+    hospitals, seed = task.federation.hospitals, task.federation.plan.settings.seed
+    resting = hospitals if fraction is None else resting_hospitals(hospitals, fraction, seed, round_)
+    sums = task.federation.total(LocalUpdate(round=round_, weights=weights, resting=resting, guide=guide))
+    loss = task.mean_loss(np.ldexp(sums.losses, -WEIGHT_BITS).tolist())
+    return Averaged(aggregate(FedAvg(), round_, sums) if sums.patients else weights, loss)
+
+
+class Point(Value):
+    """Some weights, and what holds there. All are means over the pooled patients, with no penalty."""
+
+    weights: Floats32
+    gradient: Floats
+    excess: Floats
+    spread: Floats
+    loss: Loss
+
+
+def point_at(task: Task, weights: Array) -> Point:
+    sums = task.federation.total(Gradient(weights=weights))
+    unit = 2.0 ** -gradient_bits(len(task.federation.plan.hospitals("train"))) / task.prepared.patients
+    loss = task.mean_loss(np.ldexp(sums.losses, -WEIGHT_BITS).tolist())
+    gradient, excess, spread = (part * unit for part in sums[:3])
+    return Point(weights=weights, gradient=gradient, excess=excess, spread=spread, loss=loss)
+
+
+def start_of_linear(task: Task, inputs: Inputs) -> Array:
+    """The vector that predicts the pooled class shares."""
+    base = task.prepared.base_margins()
+    return np.append(np.zeros(len(base) * len(inputs.columns)), base).astype(np.float32)
+
+
+def as_linear(inputs: Inputs, vector: Array) -> LinearModel:
+    """Logistic regression is saved as coefficients."""
+    slopes, intercepts = slopes_and_intercepts(vector, len(vector) // (len(inputs.columns) + 1))
+    return LinearModel(columns=inputs.columns, scaling=inputs.scaling, weights=np.column_stack([intercepts, slopes]))

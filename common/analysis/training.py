@@ -1,0 +1,69 @@
+"""From a candidate's settings to its fitted model: the choice of columns, then of the algorithm."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+
+from common.analysis.explanation import pooled_importance
+from common.analysis.familiarity import informed
+from common.analysis.federation import Federation
+from common.analysis.fitting import Fitted, Task
+from common.analysis.preparation import Prepared, usable_columns
+from common.models.columns import columns_of
+from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Settings
+from server.federation.checkpoint import Checkpoint, inner
+
+_RANKED_PATIENTS = 10_000
+
+
+def algorithm_for(candidate: Candidate) -> Callable[[Task], Fitted]:
+    """torch and numba load only when a run needs them."""
+    model = candidate.model
+    if isinstance(model, NetworkSettings):
+        from common.analysis import fedavg
+
+        return partial(fedavg.fit, candidate=candidate, settings=model)
+    if isinstance(model, GlmSettings):
+        from common.analysis import regression
+
+        return partial(regression.fit, settings=model)
+    if isinstance(model, BoostSettings):
+        from common.analysis.boosting import exact
+
+        return partial(exact.fit, settings=model)
+    from common.analysis.boosting import private
+
+    return partial(private.fit, settings=model)
+
+
+def load_algorithms(settings: Settings) -> None:
+    for candidate in settings.candidates.values():
+        algorithm_for(candidate)
+    if settings.needs_torch:
+        import_module("common.models.networks")
+
+
+def _top_features(task: Task, count: int) -> list[int]:
+    """Nan et al., section 3: by mean absolute TreeSHAP over the training patients, summed over the classes."""
+    from common.analysis.boosting import exact
+
+    settings, name = task.federation.plan.settings, inner(task.name, "ranking")
+    trees = task.checkpoint.step(name, Fitted, lambda: exact.fit(replace(task, name=name), settings.ranking))
+    share = max(settings.explain.patients, _RANKED_PATIENTS) / task.prepared.patients
+    return list(pooled_importance(task.federation, trees.model, "train", share, keep=False).by_feature)[:count]
+
+
+def train(
+    federation: Federation, prepared: Prepared, candidate: Candidate, checkpoint: Checkpoint, name: str
+) -> Fitted:
+    task = Task(federation, prepared, usable_columns(federation, prepared, candidate.features), checkpoint, name)
+    features = federation.plan.study.features
+    every = columns_of(features)
+    selected: tuple[str, ...] = ()
+    if candidate.top_k is not None and candidate.top_k < len({every[place].feature for place in task.columns}):
+        top = _top_features(task, candidate.top_k)
+        task = replace(task, columns=tuple(place for place in task.columns if every[place].feature in top))
+        selected = tuple(features[index].name for index in top)
+    fitted = algorithm_for(candidate)(task)
+    return fitted.model_copy(update={"model": informed(task, fitted.model), "selected": selected})

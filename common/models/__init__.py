@@ -1,0 +1,1 @@
+"""Models as data, and how they score a row."""

@@ -1,0 +1,1 @@
+"""Masks, noise and its accounting."""

@@ -1,0 +1,99 @@
+"""Questions that judge and explain a finished model."""
+
+from typing import NamedTuple
+
+from common.parts import Part
+from common.protocol.questions.kinds import Sum
+from common.protocol.questions.preparation import ScoreValues, Slice
+from common.settings import Share
+from common.values import Array, Floats, Floats32, Value
+
+
+class TallySums(NamedTuple):
+    """Over the bins of every series, end to end."""
+
+    counts: Array
+    """[bins, (others, events)]"""
+    scores: Array
+    """[bins]"""
+
+
+class Tally(Sum[TallySums]):
+    """Discloses, for each bin of a score, how many patients had the outcome and did not, and their summed score."""
+
+    series: ScoreValues
+    cuts: tuple[Floats32, ...]
+
+
+class ErrorSums(NamedTuple):
+    confusion: Array
+    """[slices, true class, likeliest class]; zeros for two classes, where the tally has it at the threshold"""
+    squared: Array
+    """[slices]"""
+
+
+class Errors(Sum[ErrorSums]):
+    """Discloses the confusion matrix and the summed squared error."""
+
+    slices: tuple[Slice, ...]
+
+
+class CalibrationSums(NamedTuple):
+    sums: Array
+    """[slices, fits, 6]: the score (2), the information's upper triangle (3), the log-likelihood"""
+
+
+class CalibrationStep(Sum[CalibrationSums]):
+    """Discloses a Newton step for the logistic regression of the outcome on the predicted log-odds."""
+
+    slices: tuple[Slice, ...]
+    lines: Floats
+    """[slices, fits, (intercept, slope)]"""
+
+
+class Placements(Value):
+    """DeLong's placement value for a patient in each bin of one series of a slice."""
+
+    of: Slice
+    series: int
+    cuts: Floats32
+    values: Floats
+    """[bins, (others, events)]"""
+
+
+class DifferenceSums(NamedTuple):
+    squares: Array
+    """[pairs, (others, events)]"""
+
+
+class PlacementDifferences(Sum[DifferenceSums]):
+    """Discloses the summed squared difference between two predictors' placement values."""
+
+    pairs: tuple[tuple[Placements, Placements], ...]
+
+
+class OverlapCounts(NamedTuple):
+    counts: Array
+    """[classes, 1 + subgroups, 1 + subgroups], everyone first"""
+
+
+class Overlaps(Sum[OverlapCounts]):
+    """Discloses how many patients of each outcome are in each pair of subgroups, so that small cells can be hidden."""
+
+    part: Part
+
+
+class ImportanceSums(NamedTuple):
+    absolute: Array
+    """[features, margins]"""
+    patients: Array
+
+
+class Importance(Sum[ImportanceSums]):
+    """Discloses each feature's summed absolute SHAP value. Patients' own values stay at the hospital."""
+
+    predictor: str
+    part: Part
+    sample: Share
+    keep: bool
+    """Whether the hospital also writes its ranking and figures to its own folder."""

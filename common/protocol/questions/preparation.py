@@ -1,0 +1,98 @@
+"""Questions about the patients, before any model exists."""
+
+from typing import NamedTuple
+
+from common.models.predictors import Columns
+from common.parts import Part
+from common.protocol.questions.kinds import Sum
+from common.values import Array, Floats, Floats32, Value
+
+
+class FlowCounts(NamedTuple):
+    excluded: Array
+    """[reasons]"""
+
+
+class Flow(Sum[FlowCounts]):
+    """Discloses how many rows were left out, for each of the study's reasons."""
+
+
+class CensusCounts(NamedTuple):
+    classes: Array
+    """[parts, classes]"""
+    holders: Array
+    """[(training, test hospitals), every open part]"""
+
+
+class Census(Sum[CensusCounts]):
+    """Discloses how many patients have each outcome, and how many hospitals have patients in each part."""
+
+    parts: tuple[Part, ...]
+
+
+class MomentSums(NamedTuple):
+    """Each is [columns], over the patients with a value."""
+
+    present: Array
+    first: Array
+    second: Array
+
+
+class Moments(Sum[MomentSums]):
+    """Discloses each column's count, and its sum and sum of squares about `centre`."""
+
+    parts: tuple[Part, ...]
+    centre: Floats
+
+
+class Flags(NamedTuple):
+    """Each counts hospitals, for each column."""
+
+    hospitals: Array
+    blank: Array
+
+
+class Drift(Sum[Flags]):
+    """Discloses how many hospitals find a column's mean far from the others', or lack one that the others mostly have.
+
+    Only their operators learn which.
+    """
+
+    parts: tuple[Part, ...]
+    patients: int
+    present: Floats
+    mean: Floats
+    deviation: Floats
+
+
+class ColumnValues(Value):
+    parts: tuple[Part, ...]
+    columns: Columns
+    origins: tuple[float, ...] = ()
+    """Subtracted from each column's values, before they are rounded to float32."""
+
+
+class Slice(Value):
+    """A predictor, by its shared name, on some of the patients."""
+
+    predictor: str
+    part: Part
+    subgroup: str | None = None
+
+
+class ScoreValues(Value):
+    """For each slice in turn, the event's score; or each class's, where there are more than two."""
+
+    slices: tuple[Slice, ...]
+
+
+class IntervalCounts(NamedTuple):
+    below: Array
+    """[all cuts]"""
+
+
+class CountBelow(Sum[IntervalCounts]):
+    """Discloses how many values of each series lie below each cut."""
+
+    series: ColumnValues | ScoreValues
+    cuts: tuple[Floats32, ...]

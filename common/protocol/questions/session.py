@@ -1,0 +1,89 @@
+"""Joining a run, agreeing keys, and the envelopes around every question and answer."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from common.models.predictors import Predictor, SavedModel
+from common.protocol.plan import Plan
+from common.protocol.policy import Policy, Reason
+from common.protocol.questions.averaging import NetworkTraining
+from common.protocol.questions.kinds import Step
+from common.protocol.questions.training import Boosting, Fold
+from common.values import Value, pack
+
+Nonce = Annotated[bytes, Field(min_length=16, max_length=16)]
+RunId = Annotated[str, Field(pattern=r"^\d{8}-\d{6}-[0-9a-f]{8}$")]
+
+
+class Greeting(Value):
+    certificate: str
+    signature: bytes
+    policy: Policy
+
+
+class Hello(Step[Greeting]):
+    """Discloses the hospital's certificate and policy."""
+
+    nonce: Nonce
+
+    def statement(self) -> bytes:
+        return pack(("hello", self.nonce))
+
+
+class Offer(Value):
+    public_key: bytes
+    signature: bytes
+
+
+class Opened(Value):
+    offer: Offer
+    data_tag: bytes
+
+
+class Open(Step[Opened]):
+    """Discloses a fresh public key, and a keyed hash that says only whether the data is the same as before."""
+
+    run: RunId
+    epoch: Nonce
+    plan: Plan
+
+
+def offer_statement(plan_digest: bytes, epoch: bytes, hospital: str, public_key: bytes) -> bytes:
+    """What a hospital signs, so that the coordinator cannot swap its key or show its peers another plan."""
+    return pack(("offer", plan_digest, epoch, hospital, public_key))
+
+
+class Done(Value):
+    pass
+
+
+class Peers(Step[Done]):
+    """Discloses nothing."""
+
+    offers: dict[str, Offer]
+
+
+class Finish(Step[Done]):
+    """Discloses nothing. The hospital keeps the model and its own tables, and forgets its keys."""
+
+    model: SavedModel
+
+
+Shared = Annotated[Predictor | Fold | NetworkTraining | Boosting, Field(discriminator="kind")]
+"""What later questions refer to by name. A hospital that restarts is sent them again."""
+
+
+class Envelope(Value):
+    kind: str
+    question: Any
+    counter: int = 0
+    among: tuple[str, ...] = ()
+    """Who is in the sum, if not all hospitals of the same role. Any other roster needs `own_results`."""
+    shared: dict[str, Shared] = Field(default_factory=dict)
+
+
+class Reply(Value):
+    refusal: Reason | None = None
+    stated: Any = None
+    layout: tuple[tuple[Literal["i", "u", "f", "w"], tuple[Annotated[int, Field(ge=0)], ...]], ...] = ()

@@ -1,0 +1,178 @@
+"""The study: what is predicted, for whom and from what. It comes from another party, so it is only ever data."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from importlib import resources
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, JsonValue, StringConstraints, field_validator, model_validator
+
+from common import formats
+from common.errors import ConsiliumError
+from common.study.conditions import Condition
+from common.study.features import Feature, Name
+from common.study.scores import Score
+from common.study.variables import Censored, Outcome, TimeSeries, Variable
+from common.yamlfile import MAX_BYTES, MAX_DEPTH, YamlSection, close_name, read_yaml
+
+FORMAT = formats.STUDY.version
+MAX_VARIABLES = 5_000
+MAX_FEATURES = 20_000
+MAX_RULES = 200
+
+REPEATED = "repeated row"
+UNMATCHED = "no match in a joined table"
+NO_OUTCOME = "outcome unknown"
+LATER_STAY = "not the first stay"
+
+
+class Study(YamlSection):
+    """docs/study-file.md describes each key."""
+
+    format: int = FORMAT
+    name: Annotated[str, StringConstraints(max_length=100, pattern=r"^\w[\w .,()-]*$")]
+    description: Annotated[str, StringConstraints(max_length=10_000, pattern=r"^[\P{Cc}\n\t]*$")] = ""
+    synthetic: bool = False
+    id: Name | None = None
+    site: Name | None = None
+    outcome: Outcome
+    variables: dict[Name, Variable] = Field(min_length=1, max_length=MAX_VARIABLES)
+    auxiliary: dict[Name, Variable] = Field(default_factory=dict, max_length=MAX_VARIABLES)
+    time_series: TimeSeries | None = None
+    include: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
+    exclude: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
+    stays: Literal["all", "first"] | None = None
+    censored: Censored = "error"
+    max_missing: float = Field(1.0, ge=0, le=1)
+    scores: dict[Name, Score] = Field(default_factory=dict, max_length=MAX_RULES)
+    subgroups: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
+    example: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """With two, the last is the event."""
+        return self.outcome.classes
+
+    @cached_property
+    def all_variables(self) -> dict[str, Variable]:
+        """The auxiliary variables, which no model sees, and then the others."""
+        return self.auxiliary | self.variables
+
+    @cached_property
+    def all_features(self) -> dict[str, Feature]:
+        """All that a condition on a hospital's rows may name."""
+        found: dict[str, Feature] = {}
+        each = (f for name, variable in self.all_variables.items() for f in variable.features(name, self.time_series))
+        for feature in islice(each, MAX_FEATURES + 1):
+            if found.setdefault(feature.name, feature) is not feature:
+                raise ValueError(f"two features are named {feature.name!r}. Rename a variable.")
+        if len(found) > MAX_FEATURES:
+            raise ValueError(f"the variables make more than the limit of {MAX_FEATURES:,} features.")
+        return found
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """What models are trained on, in the file's order."""
+        return tuple(feature for feature in self.all_features.values() if feature.variable in self.variables)
+
+    @property
+    def exclusion_reasons(self) -> tuple[str, ...]:
+        """Every reason to leave a row out, in the order applied. A row counts under the first that fits."""
+        unmet = (f"not {rule}" for rule in self.include)
+        return (REPEATED, UNMATCHED, *unmet, *self.exclude, NO_OUTCOME, LATER_STAY)
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the content. Comments, layout and defaults written out do not change it."""
+        # `stays: all` keeps the same patients as no `stays` does, so approvals that were given for either still hold.
+        content = self.model_dump(
+            mode="json", exclude_defaults=True, exclude={"stays"} if self.stays == "all" else None
+        )
+        return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_within_limits(cls, data: Any) -> Any:
+        """A study that arrives over the network has not been through the limits on a file."""
+        size, level = 0, [data]
+        for _ in range(MAX_DEPTH + 1):
+            below: list[Any] = []
+            for value in level:
+                size += max(1, len(value)) if isinstance(value, str | dict | list | tuple) else 1
+                if size > 2 * MAX_BYTES:
+                    raise ValueError(f"the study is larger than the limit of {MAX_BYTES:,} bytes.")
+                if isinstance(value, dict | list | tuple):
+                    below += [*value, *value.values()] if isinstance(value, dict) else value
+            level = below
+        if level:
+            raise ValueError(f"the study is nested deeper than the limit of {MAX_DEPTH} levels.")
+        return data
+
+    @field_validator("format")
+    @classmethod
+    def _is_a_known_format(cls, number: int) -> int:
+        if number != FORMAT:
+            raise ValueError(f"this version of Consilium reads format {FORMAT}, not {number}.")
+        return number
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if faults := list(islice(self._faults(), 50)):
+            raise ValueError("\n".join(faults))
+        return self
+
+    def _faults(self) -> Iterator[str]:
+        for name, variable in self.variables.items():
+            if name in self.auxiliary:
+                yield f"{name!r} is under both `variables` and `auxiliary`."
+            if (variable.column or name).casefold() == (self.outcome.column or "").casefold():
+                yield f"variables.{name}: this is the outcome's column, so it cannot be a variable too."
+        if self.outcome.column in self.auxiliary:
+            yield f"auxiliary.{self.outcome.column}: the outcome's column has this name. Rename the variable."
+        if len(set(self.exclusion_reasons)) < len(self.exclusion_reasons):
+            yield f"two reasons for exclusion have one name: {', '.join(self.exclusion_reasons)}."
+        if self.stays == "first" and self.id is None:
+            yield "`stays: first` needs `id`, to tell which stays are one person's."
+        for key, rule, features in self._rules():
+            try:
+                rule.check(features)
+            except ValueError as error:
+                yield f"{key}: {error}"
+
+    def _rules(self) -> Iterator[tuple[str, Condition | Score, dict[str, Feature]]]:
+        """Each condition and score, with the features that it may name."""
+        derived = {name: variable.when for name, variable in self.all_variables.items() if variable.when}
+        so_far = {name: feature for name, feature in self.all_features.items() if name not in derived}
+        for name, condition in derived.items():
+            yield f"{'variables' if name in self.variables else 'auxiliary'}.{name}.when", condition, so_far
+            so_far[name] = self.all_features[name]
+        for key, rules in (("outcome.when", self.outcome.when), ("include", self.include), ("exclude", self.exclude)):
+            yield from ((f"{key}.{name}", rule, self.all_features) for name, rule in rules.items())
+        modelled = {feature.name: feature for feature in self.features}
+        yield from ((f"scores.{name}", score, modelled) for name, score in self.scores.items())
+        yield from ((f"subgroups.{name}", group, modelled) for name, group in self.subgroups.items())
+
+
+def bundled_studies() -> list[str]:
+    """The names of the studies that come with Consilium."""
+    files = (resources.files("conf") / "studies").iterdir()
+    return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
+
+
+def load_study(name_or_path: str | Path) -> Study:
+    """A bundled study by its name, or the study in a file."""
+    bundled = bundled_studies()
+    if isinstance(name_or_path, str) and name_or_path in bundled:
+        with resources.as_file(resources.files("conf") / "studies" / f"{name_or_path}.yaml") as path:
+            return read_yaml(path, Study)
+    path = Path(name_or_path).expanduser()
+    if not path.is_file():
+        raise ConsiliumError(
+            f"There is no study file {str(name_or_path)!r}, and no bundled study of that name."
+            f"{close_name(path.stem, bundled)} The bundled studies are {', '.join(bundled)}."
+        )
+    return read_yaml(path, Study, formats.STUDY)

@@ -1,0 +1,1 @@
+"""The enrolled hospitals, and the exchanges with them."""
