@@ -39,7 +39,7 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
-	$(BIN)/python -c 'import client.answers.boosting.kernels, common.analysis.boosting.splits, matplotlib.font_manager'
+	$(BIN)/python -c 'import client.answers.boosting.histograms, common.analysis.boosting.splits, common.study.outcome_kernels, matplotlib.font_manager'
 	touch $@
 
 network: $(READY)

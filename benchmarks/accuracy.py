@@ -15,9 +15,9 @@ import xgboost
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 
-from client.cohort import design, split_patients
 from client.data.patients import Patients
-from common.models.columns import columns_of
+from client.split import split_patients
+from common.models.design import Design
 from common.parts import TEST, TRAIN
 from common.settings import BoostSettings
 from common.study import load_study
@@ -69,7 +69,7 @@ def stock_auc(config: SimulationConfig, patients: Patients) -> float:
     spread = partition(patients, config.distribution, config.sites, config.test_sites, settings.seed)
     tables, outcomes, parts = [], [], []
     for name, own in spread.hospitals.items():
-        tables.append(design(own.values, columns_of(study.features), np.arange(len(own))))
+        tables.append(Design.unscaled(study.columns).matrix(own.values, np.arange(len(own))))
         outcomes.append(own.outcome)
         split = split_patients(own, settings.seed, settings.split.validation, settings.split.test)
         parts.append(split if spread.roles[name] == "train" else np.full(len(own), TEST))

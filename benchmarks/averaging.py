@@ -22,8 +22,8 @@ def _ours() -> tuple[float]:
         "split.validation=0",
         "split.test=0",
     ]
-    trained, _ = train_ours(case, *generate(case.patients, case.variables), arguments)
-    return (trained.train_s,)
+    seconds, _ = train_ours(case, *generate(case.patients, case.variables), arguments)
+    return (seconds,)
 
 
 def _flower() -> tuple[float]:

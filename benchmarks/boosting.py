@@ -14,11 +14,12 @@ from benchmarks import xgboost_peer
 from benchmarks.cohort import generate, study_for
 from benchmarks.harness import ROOT, Verdict, child, faster, free_port, medians, reported_seconds, wait_for_port, within
 from client.data.patients import Patients
-from common.analysis.development import Trained
+from common.analysis.development import train_candidates, training_stage
+from common.analysis.federation import Federation
 from common.study import Study
 from common.values import Array
 from server.job import Job
-from server.run import Run
+from server.run import open_run
 from simulation import runtimes
 from simulation.partition import Partition
 from simulation.relay import Relay
@@ -59,8 +60,8 @@ CASES = {
 }
 
 
-def train_ours(case: Case, values: Array, outcome: Array, arguments: Sequence[str]) -> tuple[Trained, int]:
-    """With masks, mutual TLS, policy and audit. Also returns the bytes on the wire, where a relay counted them."""
+def train_ours(case: Case, values: Array, outcome: Array, arguments: Sequence[str]) -> tuple[float, int]:
+    """With masks, mutual TLS, policy and audit. Returns the seconds, and the bytes if a relay counted them."""
     keys = np.arange(len(outcome), dtype=np.uint64)
     pooled = Patients(keys, keys, values.astype(np.float64, order="F"), outcome)
     hospitals = {f"hospital{k}": pooled.take(keys[k :: case.hospitals]) for k in range(case.hospitals)}
@@ -71,13 +72,13 @@ def train_ours(case: Case, values: Array, outcome: Array, arguments: Sequence[st
         TemporaryDirectory() as out,
         runtimes.processes(spread, Path(out), granted(settings), case.rtt_ms) as (grid, roster),
     ):
-        (trained,) = Run(grid, Job(study, settings, roster, Path(out), 600)).train_candidates().values()
-        return trained, grid.relay.carried if grid.relay else 0
+        exchange = open_run(grid, Job(study, settings, roster, Path(out), 600))
+        (label,) = train_candidates(Federation(exchange)).fitted
+        return exchange.costs[training_stage(label)].seconds, grid.relay.carried if grid.relay else 0
 
 
 def ours(case: Case, values: Array, outcome: Array) -> tuple[float, float]:
-    trained, carried = train_ours(case, values, outcome, [*XGBOOST_DEFAULTS, f"model.trees={case.trees}"])
-    return trained.train_s, carried
+    return train_ours(case, values, outcome, [*XGBOOST_DEFAULTS, f"model.trees={case.trees}"])
 
 
 def peer(case: Case, values: Array, outcome: Array) -> tuple[float, float]:

@@ -20,8 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 
 from benchmarks.varied_cohorts import generate
-from client.answers import scoring
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from common.parts import TEST, TRAIN, VALIDATION
 from common.values import Array
 from common.yamlfile import write_yaml
@@ -88,9 +87,9 @@ def trial(seed: int, model: str, arguments: Sequence[str] = (), *, tuned: bool =
         results, saved = simulate(config, patients=patients, report=False).results, SavedModel.read(out / "model")
     parts = [np.flatnonzero(patients.part == part) for part in (TRAIN, VALIDATION, TEST)]
     train, validation, test = (
-        (scoring.inputs(saved.model, saved.study, patients.values, rows), patients.outcome[rows]) for rows in parts
+        (saved.model.design.matrix(patients.values, rows), patients.outcome[rows]) for rows in parts
     )
-    ours = np.exp(scoring.log_probabilities(scoring.margins(saved.model, saved.study, patients.values, parts[-1])))
+    ours = saved.model.probabilities(saved.study.kind, patients.values, parts[-1])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         references = {"the same ridge": _regression(results.ridge or 1e-9).fit(*train)}

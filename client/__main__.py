@@ -46,7 +46,7 @@ def _approve(options: argparse.Namespace) -> None:
 
 
 def _audit(options: argparse.Namespace) -> None:
-    from client.gate.audit import print_audit
+    from client.commands.audit import print_audit
     from client.site import SiteFile
 
     SiteFile.read(options.folder)
@@ -58,7 +58,7 @@ def _predict(options: argparse.Namespace) -> None:
     from client.data.example import example_mappings
     from client.data.load import load_example, load_patients
     from client.site import SiteFile
-    from common.models.predictors import SavedModel
+    from common.models.saved import SavedModel
 
     if not options.site and not options.data:
         raise ConsiliumError("Name the patients: --data FILE, or --site NAME to read them as its site.yaml says.")

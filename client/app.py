@@ -1,11 +1,13 @@
 """The hospital's one exit. Every message comes in here, and only a declared answer or a fixed code goes out."""
 
+from typing import Any
+
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from pydantic import ValidationError
 
-from client import answers
 from client.gate.audit import ANSWERED, AuditLog
+from client.gate.release import finish, get_ready, release
 from client.gate.session import Session, SessionState, admit
 from client.site import Site
 from common.command import explain_failure, log
@@ -51,11 +53,11 @@ class HospitalApp(ClientApp):
             payload = refusal(Reason.FAULT)
         return reply_to(message, payload)
 
-    def _sum(self, envelope: Envelope, question: Question) -> tuple[int, Payload]:
+    def _sum(self, envelope: Envelope, question: Sum[Any]) -> tuple[int, Payload]:
         session = self._current()
         peers = session.peers_for(envelope.among, envelope.counter)
         session.cohort.share(envelope.shared)
-        sums = answers.answer(session.cohort, question, envelope.among)
+        sums = release(session.cohort, question, envelope.among)
         layout, lanes = session.mask(sums, envelope.counter, peers)
         if len(lanes) > MAX_PAYLOAD:
             raise Refusal(Reason.TOO_LARGE)
@@ -72,7 +74,7 @@ class HospitalApp(ClientApp):
             case Open():
                 earlier, self._session = self._session.cohort if self._session else None, None
                 session = Session(question, admit(self._site, question, earlier))
-                answers.get_ready(session.cohort)
+                get_ready(session.cohort)
                 self._session = session
                 log.info("%s takes part in %s (run %s).", identity.name, question.plan.study.name, question.run)
                 return session.opened()
@@ -80,7 +82,7 @@ class HospitalApp(ClientApp):
                 self._current().meet(question.offers)
                 return Done()
             case Finish():
-                answers.finish(self._current().cohort, question.model)
+                finish(self._current().cohort, question.model)
                 self._session = None
                 return Done()
         raise Refusal(Reason.MALFORMED)

@@ -7,3 +7,7 @@ class ConsiliumError(Exception):
 
 class DataError(ConsiliumError):
     """A problem in a hospital's own data. Its text may quote a cell, so it never leaves the hospital."""
+
+
+class NoFit(ConsiliumError):
+    """These patients admit no such model. Others might."""

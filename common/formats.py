@@ -57,11 +57,46 @@ def _averaging_was_plain(settings: Content) -> None:
         candidate |= {"averaging": "plain", "preprocess": False}
 
 
-MODEL = Format((_only_keys_were_added,))
+def _columns_by_place(study: Content) -> list[Content]:
+    """Every column of a study, as models of formats 1 and 2 numbered them."""
+    features: list[tuple[str, Content]] = []
+    for name, variable in study["variables"].items():
+        if variable["type"] == "series":
+            windows, summaries = study["time_series"]["windows"], study["time_series"]["summaries"]
+            ends = [f"_{window}" for window in windows] if len(windows) > 1 else [""]
+            features += [(f"{name}_{one}{end}", variable) for end in ends for one in variable["summaries"] or summaries]
+        else:
+            features.append((name, variable))
+    return [
+        {
+            "name": name if level is None else f"{name}={variable['levels'][level]}",
+            "feature": feature,
+            "level": level,
+            "numeric": variable["type"] in ("number", "series"),
+        }
+        for feature, (name, variable) in enumerate(features)
+        for level in [*range(len(variable["levels"]))] or (None,)
+    ]
+
+
+def _places_became_a_design(saved: Content) -> None:
+    model, every = saved["model"], _columns_by_place(saved["study"])
+    terms = [dict(every[place]) for place in model.pop("columns")]
+    if scaling := model.pop("scaling", None):
+        fitted = {"centre": scaling["mean"], "scale": scaling["deviation"], "shape": scaling.get("shapes")}
+    else:
+        fitted = {"centre": model["forest"]["bins"].pop("origins", None)}
+    for key, values in fitted.items():
+        for term, value in zip(terms, values, strict=True) if values else ():
+            term[key] = value
+    model["design"] = {"terms": terms, "imputes": bool(scaling), "familiar": model.pop("familiar", [])}
+
+
+MODEL = Format((_only_keys_were_added, _places_became_a_design))
 RESULTS = Format((lambda results: _averaging_was_plain(results["settings"]),))
 PROPOSAL = Format((lambda proposal: _averaging_was_plain(proposal["plan"]["settings"]),))
 APPROVALS = Format()
-LEDGER = Format()
+LEDGER = Format((_only_keys_were_added,))
 AUDIT_ENTRY = Format()
 
 # People write these, so their keys only ever grow.
@@ -69,5 +104,5 @@ STUDY = Format()
 SITE = Format()
 COORDINATOR = Format()
 
-CHECKPOINT = Format((_only_keys_were_added,))
+CHECKPOINT = Format((_only_keys_were_added,) * 2)
 """An earlier one is recognised and left alone, but never resumed."""

@@ -164,6 +164,10 @@ class Settings(Value):
         return [model for model in models if isinstance(model, BoostSettings | PrivateTreeSettings)]
 
     @property
+    def exact_tree_models(self) -> list[BoostSettings]:
+        return [model for model in self.tree_models if isinstance(model, BoostSettings)]
+
+    @property
     def needs_torch(self) -> bool:
         models = (candidate.model for candidate in self.candidates.values())
         return any(isinstance(model, NetworkSettings) and not model.is_linear for model in models)

@@ -22,7 +22,7 @@ COPY --from=build /opt/consilium /opt/consilium
 ENV PATH=/opt/consilium/bin:$PATH USER=consilium HOME=/tmp PYTHONUNBUFFERED=1 \
     NUMBA_CACHE_DIR=/var/cache/consilium/numba MPLCONFIGDIR=/var/cache/consilium/matplotlib
 WORKDIR /work
-RUN python -c "import client.answers.boosting.kernels, common.analysis.boosting.splits, matplotlib.font_manager" \
+RUN python -c "import client.answers.boosting.histograms, common.analysis.boosting.splits, common.study.outcome_kernels, matplotlib.font_manager" \
     && chmod -R a+rwX /var/cache/consilium
 USER 1000:1000
 CMD ["python", "-m", "client", "--help"]

@@ -4,7 +4,7 @@ from flwr.app import Context, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from server.job import FinishedRun, Job
-from server.run import Run
+from server.run import complete_run
 
 
 class CoordinatorApp(ServerApp):
@@ -14,7 +14,7 @@ class CoordinatorApp(ServerApp):
         self.main()(self._coordinate)
 
     def _coordinate(self, grid: Grid, context: Context) -> None:
-        self.outcome = Run(grid, self._job).complete()
+        self.outcome = complete_run(grid, self._job)
 
 
 def coordinate(grid: Grid, job: Job) -> FinishedRun:

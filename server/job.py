@@ -8,7 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from common.errors import ConsiliumError
-from common.models.predictors import Model, SavedModel
+from common.models.predictors import Model
+from common.models.saved import SavedModel
 from common.parts import Part
 from common.protocol.plan import Member
 from common.settings import Settings

@@ -1,17 +1,20 @@
 """results.json: all that a run publishes. `None` is a value that cannot be estimated, or that `min_cell` hides."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from common import formats
+from common.analysis.evaluation.measurement import Difference
+from common.analysis.fitting import Coefficient, Loss, Privacy
 from common.analysis.intervals import Interval
-from common.models.predictors import Shape
+from common.models.design import Shape
 from common.parts import Part
 from common.protocol.plan import Role
 from common.settings import Settings
+from common.study.outcome_kinds import OutcomeKind, kind_with, outcome_kind
 from common.values import Array, Value
 
 RESULTS_FILE = "results.json"
@@ -109,7 +112,7 @@ class Performance(Rates):
         if self.classes is None or all(self.classes):
             return False
         if measure in ("recall", "f1", "specificity"):
-            return len(self.classes) == 2 and not self.classes[measure != "specificity"]
+            return kind_with(len(self.classes)).rate_lacks_patients(measure, self.classes)
         return measure not in (*_AT_THRESHOLD, "brier")
 
     def hides(self, measure: str) -> bool:
@@ -119,14 +122,6 @@ class Performance(Rates):
         # Where the patients were judged, only what follows from the threshold is withheld, and perhaps not the rates.
         judged = bool(self.by_class) or self.auc is not None
         return not judged or (measure in _AT_THRESHOLD and self.weighted is None)
-
-
-class Difference(Value):
-    """The main model's AUC less the other's, with DeLong's paired test."""
-
-    auc: float
-    interval: Interval
-    p: float
 
 
 class Matched(Value):
@@ -148,14 +143,16 @@ class Timing(Value):
 
 
 class Traffic(Value):
+    """Questions and answers as packed, without Flower's, gRPC's and TLS's framing."""
+
     round_trips: int = 0
     bytes_up: int = 0
     bytes_down: int = 0
 
 
-class Loss(Value):
-    train: float | None
-    validation: float | None
+class Cost(NamedTuple):
+    seconds: float = 0.0
+    traffic: Traffic = Traffic()
 
 
 class Comparison(Value):
@@ -168,19 +165,6 @@ class Comparison(Value):
     train_s: float | None = None
     traffic: Traffic | None = None
     losses: tuple[Loss, ...] = ()
-
-
-class Coefficient(Value):
-    """On the log-odds scale, for one of the variable's own units. The interval is the odds ratio's.
-
-    A ratio that is too large or too small for a float is None.
-    """
-
-    estimate: float
-    se: float
-    odds_ratio: float | None
-    interval: tuple[float | None, float | None]
-    p: float
 
 
 class RandomEffects(Value):
@@ -267,13 +251,6 @@ class PatientFlow(Value):
     excluded: dict[str, int | None]
 
 
-class Privacy(Value):
-    epsilon: float
-    delta: float
-    noise: float
-    """The standard deviation of the noise in a released sum, in units of one patient's largest effect on it."""
-
-
 class StudyFacts(Value):
     name: str
     description: str
@@ -283,6 +260,10 @@ class StudyFacts(Value):
     """Its column, where the study reads it from one."""
     classes: tuple[str, ...]
     units: dict[str, str]
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return outcome_kind(self.classes)
 
 
 class Results(Value):

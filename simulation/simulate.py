@@ -12,7 +12,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from client.data.load import load_example
 from client.data.patients import Patients
-from common.analysis.federation import Progress
+from common.analysis.development import train_candidates
+from common.analysis.federation import Federation
 from common.errors import ConsiliumError
 from common.models.limits import check_run_size
 from common.models.predictors import Model
@@ -22,8 +23,9 @@ from common.study import Study
 from server.app import coordinate
 from server.commands.command_line import compose
 from server.commands.configuration import RunConfig, validated
+from server.federation.exchange import Progress
 from server.job import FinishedRun, Job, claimed
-from server.run import Run
+from server.run import open_run
 from simulation import runtimes
 from simulation.cohorts import COHORTS
 from simulation.partition import Distribution, Partition, partition
@@ -74,7 +76,8 @@ def _centralised(job: Job, spread: Partition) -> Model:
     settings = job.settings.model_copy(update={"candidates": {label: main}})
     alone = Partition({"pooled": pooled}, {"pooled": "train"}, "pooled")
     with TemporaryDirectory() as folder, runtimes.inline(alone, Path(folder), granted(settings)) as (grid, roster):
-        return Run(grid, replace(job, settings=settings, roster=roster)).train_candidates()[label].fitted.model
+        exchange = open_run(grid, replace(job, settings=settings, roster=roster))
+        return train_candidates(Federation(exchange)).fitted[label].model
 
 
 def simulate(

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from client.answers import scoring
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
+from common.privacy.masking import arrays_in, summed_lanes
 from common.protocol.messages import Payload
 from server.app import coordinate
 from server.job import Job
@@ -58,7 +58,7 @@ def risks(out, data):
     """[patients, classes], from the model in a run's folder, for the table that `write_study` wrote."""
     saved = SavedModel.read(out / "model")
     values = load_pooled(saved.study, Path(data.removeprefix("data="))).values
-    return np.exp(scoring.log_probabilities(scoring.margins(saved.model, saved.study, values, np.arange(len(values)))))
+    return saved.model.probabilities(saved.study.kind, values, np.arange(len(values)))
 
 
 def write_study(folder, table, **changes):
@@ -128,3 +128,7 @@ def terms_of(table):
         axis=1,
     )
     return terms.astype(float).assign(intercept=1.0)
+
+
+def add_up(layout, shares):
+    return arrays_in(layout, summed_lanes(shares))

@@ -1,16 +1,13 @@
 """Which local computation answers each declared question. Heavy libraries load only when a run needs them."""
 
-from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from client.cohort import Cohort
-from common.models.predictors import SavedModel
-from common.protocol.policy import Reason, Refusal
 from common.protocol.questions import averaging, evaluation, preparation, private, training
 from common.protocol.questions.kinds import Question
-from common.settings import BoostSettings
+from common.settings import Settings
 from common.values import Array
 
 _ANSWERS: dict[type[Question], tuple[str, str]] = {
@@ -32,7 +29,7 @@ _ANSWERS: dict[type[Question], tuple[str, str]] = {
     evaluation.CalibrationStep: ("client.answers.evaluation", "calibration_step"),
     evaluation.PlacementDifferences: ("client.answers.evaluation", "placement_differences"),
     evaluation.Overlaps: ("client.answers.evaluation", "overlaps"),
-    evaluation.Importance: ("client.local.contributions", "importance"),
+    evaluation.Importance: ("client.answers.importance", "importance"),
 }
 
 
@@ -42,28 +39,18 @@ def _function_for(kind: type[Question]) -> Any:
     return getattr(import_module(module), function)
 
 
-def answer(cohort: Cohort, question: Question, among: Sequence[str] = ()) -> tuple[Array, ...]:
-    """A share of noise suffices only in the sum over every training hospital, whatever else has been consented to."""
-    if among and isinstance(question, private.Survey | private.Leaves):
-        raise Refusal(Reason.OUT_OF_SCOPE)
+def answer(cohort: Cohort, question: Question) -> tuple[Array, ...]:
+    """Exact, and so not yet fit to leave."""
     sums: tuple[Array, ...] = _function_for(type(question))(cohort, question)
     return sums
 
 
-def get_ready(cohort: Cohort) -> None:
-    """Load what training needs while the other hospitals are still reading their data, and check the budget."""
-    if cohort.plan.roster[cohort.name].role == "train":
-        if cohort.settings.needs_torch:
-            import_module("common.models.networks")
-        if any(isinstance(model, BoostSettings) for model in cohort.settings.tree_models):
-            _function_for(training.Histograms)
-        if cohort.settings.private:
-            from client.answers.boosting.private import Releases
-
-            Releases(cohort).require_budget()
-
-
-def finish(cohort: Cohort, model: SavedModel) -> None:
-    from client.local.own_results import keep
-
-    keep(cohort, model)
+def load_libraries(settings: Settings) -> None:
+    """What training needs, while the other hospitals are still reading their data."""
+    if settings.needs_torch:
+        import_module("common.models.networks")
+    if settings.exact_tree_models:
+        import_module("common.study.outcome_kernels")
+        _function_for(training.Histograms)
+    if settings.private:
+        _function_for(private.Leaves)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from client.answers.scoring import in_subgroup, scored, series_of
+from client.answers.scored import in_subgroup, scored, series_of
 from client.cohort import Cohort
 from common.protocol.questions.evaluation import (
     CalibrationStep,
@@ -33,16 +33,12 @@ def tally(cohort: Cohort, question: Tally) -> TallySums:
 
 
 def errors(cohort: Cohort, question: Errors) -> ErrorSums:
-    classes = len(cohort.study.classes)
-    confusion, squared = np.zeros((len(question.slices), classes, classes), np.int64), np.zeros(len(question.slices))
-    for place, which in enumerate(question.slices):
+    kind, confusion, squared = cohort.study.kind, [], []
+    for which in question.slices:
         outcome, scores, _ = scored(cohort, which)
-        truth = outcome[:, None] == np.arange(classes)[-scores.shape[1] :]
-        squared[place] = np.square(scores.astype(np.float64) - truth).sum()
-        if classes > 2:
-            cells = outcome.astype(np.intp) * classes + scores.argmax(axis=1)
-            confusion[place].flat = np.bincount(cells, minlength=classes**2)
-    return ErrorSums(confusion, squared)
+        squared.append(np.square(scores.astype(np.float64) - kind.targets(outcome)).sum())
+        confusion.append(kind.likeliest_confusion(outcome, scores))
+    return ErrorSums(np.array(confusion, np.int64), np.array(squared))
 
 
 def calibration_step(cohort: Cohort, question: CalibrationStep) -> CalibrationSums:

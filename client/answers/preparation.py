@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from client.answers import scoring
-from client.cohort import Cohort, column_values
+from client.answers.scored import series_of
+from client.cohort import Cohort
 from common.command import log
-from common.models.columns import Column
 from common.parts import Part
 from common.privacy.masking import Wide
-from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.preparation import (
     Census,
     CensusCounts,
@@ -23,15 +21,13 @@ from common.protocol.questions.preparation import (
     MomentSums,
     ScoreValues,
 )
-from common.study.features import Feature
+from common.study.features import Column, Feature
 from common.values import Array
 
 _FEWEST_TO_COMPARE, _FEWEST_TO_LACK = 5, 20
 
 
 def flow(cohort: Cohort, _: Flow) -> FlowCounts:
-    if cohort.settings.private:
-        raise Refusal(Reason.OUT_OF_SCOPE)
     excluded = cohort.patients.excluded
     return FlowCounts(np.array([excluded.get(reason, 0) for reason in cohort.study.exclusion_reasons]))
 
@@ -48,9 +44,9 @@ def census(cohort: Cohort, question: Census) -> CensusCounts:
 
 def moments(cohort: Cohort, question: Moments) -> MomentSums:
     rows = cohort.rows(*question.parts)
-    sums = np.empty((3, len(cohort.columns)))
-    for place, (column, centre) in enumerate(zip(cohort.columns, question.centre, strict=True)):
-        gaps = column_values(cohort.patients.values, column, rows) - centre
+    sums = np.empty((3, len(cohort.study.columns)))
+    for place, (column, centre) in enumerate(zip(cohort.study.columns, question.centre, strict=True)):
+        gaps = cohort.column(column, rows) - centre
         gaps = gaps.compress(gaps == gaps)
         sums[:, place] = len(gaps), gaps.sum(), np.square(gaps).sum()
     return MomentSums(sums[0].astype(np.int64), sums[1].view(Wide), sums[2].view(Wide))
@@ -72,14 +68,14 @@ def drift(cohort: Cohort, question: Drift) -> Flags:
         gap = np.abs(mean - others_mean) - 3 * spread * np.sqrt(1 / count + 1 / others) - 1e-9 * np.abs(question.mean)
         ratio = (question.mean + mean) / (question.mean + others_mean)
         far = (gap > 3 * spread) | ((gap > spread) & ((ratio > 2) | (ratio < 1 / 2)))
-    features = [cohort.study.features[column.feature] for column in cohort.columns]
+    features = [cohort.study.features[column.feature] for column in cohort.study.columns]
     measured = [feature.kind == "number" and not _is_count(feature) for feature in features]
     far &= (np.minimum(count, others) >= _FEWEST_TO_COMPARE) & measured
     for place in np.flatnonzero(far):
         log.warning(
             "%s: the mean of %s is %.4g here and %.4g at the other hospitals. Check its unit in site.yaml.",
             cohort.name,
-            cohort.columns[place].name,
+            cohort.study.columns[place].name,
             question.mean[place] + mean[place],
             question.mean[place] + others_mean[place],
         )
@@ -102,13 +98,13 @@ def _sorted_column(cohort: Cohort, parts: tuple[Part, ...], column: Column, orig
     """Cached alone, since quantiles and bins ask for the same column in different company."""
     return cohort.cached(
         (parts, column, origin),
-        lambda: _sorted(column_values(cohort.patients.values, column, cohort.rows(*parts)) - origin),
+        lambda: _sorted(cohort.column(column, cohort.rows(*parts)) - origin),
     )
 
 
 def _sorted_series(cohort: Cohort, series: ColumnValues | ScoreValues) -> list[Array]:
     if isinstance(series, ScoreValues):
-        return cohort.cached(series, lambda: [_sorted(scores) for scores, _ in scoring.series_of(cohort, series)])
-    columns = cohort.select(series.columns)
+        return cohort.cached(series, lambda: [_sorted(scores) for scores, _ in series_of(cohort, series)])
+    columns = [cohort.study.columns[place] for place in series.columns]
     pairs = zip(columns, series.origins or [0.0] * len(columns), strict=True)
     return [_sorted_column(cohort, series.parts, column, origin) for column, origin in pairs]

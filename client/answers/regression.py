@@ -4,8 +4,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from client.answers import scoring
-from client.cohort import Cohort, chunks
+from client.cohort import Cohort
+from common.models.design import chunks
 from common.protocol.questions.training import NewtonStep, NewtonSums
 
 
@@ -15,9 +15,9 @@ def newton_step(cohort: Cohort, question: NewtonStep) -> NewtonSums:
     score, information, log_likelihood = np.zeros((free, terms)), np.zeros((free, terms, free, terms)), 0.0
     for rows in chunks(cohort.rows("train")):
         table = np.ones((len(rows), terms), order="F")
-        table[:, 1:] = scoring.inputs(model, cohort.study, cohort.patients.values, rows)
+        table[:, 1:] = model.design.matrix(cohort.patients.values, rows)
         outcome = cohort.patients.outcome[rows]
-        logs = scoring.log_probabilities(table @ model.weights.T)
+        logs = cohort.study.kind.log_probabilities(table @ model.weights.T)
         fitted = np.exp(logs[:, 1:])  # [rows, free]
         log_likelihood += logs[np.arange(len(rows)), outcome].sum()
         score += ((outcome[:, None] == np.arange(1, free + 1)) - fitted).T @ table

@@ -8,15 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from client.answers import scoring
-from client.cohort import chunks
 from client.data.mapping import PARQUET, WORKBOOKS
 from client.data.patients import Patients
 from client.local.cautions import cautions, in_words, missing_inputs
 from common.command import log
 from common.errors import ConsiliumError
 from common.files import FORMULA, write_atomically
-from common.models.predictors import SavedModel
+from common.models.design import chunks
+from common.models.saved import SavedModel
 from common.values import Array
 
 _REASONS = 3
@@ -68,12 +67,9 @@ def predict(saved: SavedModel, patients: Patients, out: Path, *, explain: bool, 
     study = saved.study
     if waterfall is not None and not (patients.ids == waterfall).any():
         raise ConsiliumError(f"No patient has the id {waterfall!r}.")
-    margins = scoring.margins(saved.model, study, patients.values, np.arange(len(patients)))
-    probabilities = np.exp(scoring.log_probabilities(margins)).astype(np.float32)
-    predicted = probabilities.argmax(axis=1)
-    if saved.threshold is not None:
-        predicted = (probabilities[:, 1] >= np.float32(saved.threshold)).astype(np.intp)
-    explained_class = predicted if len(study.classes) > 2 else np.zeros_like(predicted)
+    probabilities = saved.model.probabilities(study.kind, patients.values, np.arange(len(patients))).astype(np.float32)
+    predicted = study.kind.predicted(probabilities, saved.threshold)
+    explained_class = study.kind.explained_margin(predicted)
     missing, blank = missing_inputs(saved, patients.values)
     flagged = cautions(saved, patients.values, blank)
     # With no input, the model's output says nothing of the patient, and would pass for a risk.

@@ -10,10 +10,8 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from client.site import SiteFile
 from common.errors import ConsiliumError
 from common.formats import AUDIT_ENTRY
-from common.protocol.questions.private import Survey
 
 AUDIT_FILE = "audit.jsonl"
 ANSWERED = "answered"
@@ -69,25 +67,3 @@ def read_audit(folder: Path) -> tuple[dict[str, RunRecord], list[int]]:
             except (ValueError, KeyError, TypeError, ConsiliumError):
                 damaged.append(number)
     return runs, damaged
-
-
-def print_audit(folder: Path) -> None:
-    if not (folder / AUDIT_FILE).exists():
-        print(f"Nothing has been sent: there is no {folder / AUDIT_FILE} yet.")
-        return
-    runs, damaged = read_audit(folder)
-    for run, record in runs.items():
-        print(f"{f'Run {run}, study {record.study}' if run else 'Outside any run'}, from {record.first}")
-        for (kind, outcome), count in record.messages.items():
-            print(f"  {kind:<22}{outcome:<28}{count:>9,} sent{record.sizes[kind, outcome]:>16,} bytes")
-    answers = sum(n for record in runs.values() for (_, outcome), n in record.messages.items() if outcome == ANSWERED)
-    refusals = sum(record.messages.total() for record in runs.values()) - answers
-    size = sum(record.sizes.total() for record in runs.values())
-    print(f"In all: {answers:,} answers, {refusals:,} refusals, {size:,} bytes.")
-    if any(kind == Survey.__name__ for record in runs.values() for kind, _ in record.messages):
-        from client.gate import budget
-
-        print(budget.describe(folder, SiteFile.read(folder).policy))
-    if damaged:
-        lines = ", ".join(map(str, damaged))
-        print(f"Unreadable lines in {folder / AUDIT_FILE}: {lines}. They are torn, or from a later release.")

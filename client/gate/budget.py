@@ -2,10 +2,12 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from common import formats
 from common.errors import ConsiliumError
@@ -24,6 +26,8 @@ class Ledger(Value):
     format: int = formats.LEDGER.version
     rho: dict[str, NonNegativeFloat]
     """By run. There is no default, so that a file that has lost it is damaged and not empty."""
+    receipts: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By unfinished run, the answers that have been paid for."""
 
     @classmethod
     def read(cls, folder: Path) -> "Ledger":
@@ -47,14 +51,28 @@ class Ledger(Value):
             raise Refusal(Reason.MAX_EPSILON)
 
 
-def charge(folder: Path, policy: Policy, run: str, rho: float) -> float:
-    """Pay for an answer before it leaves, or refuse. Returns what the run has cost so far."""
+@contextmanager
+def _changing(folder: Path) -> Iterator[Ledger]:
     with FileLock(folder / f".{LEDGER_FILE}.lock"):
-        ledger = Ledger.read(folder)
-        ledger.require(rho, policy)
-        spent = ledger.rho.get(run, 0.0) + rho
-        write_atomically(folder / LEDGER_FILE, Ledger(rho=ledger.rho | {run: spent}).model_dump_json(indent=1))
-    return spent
+        before = Ledger.read(folder)
+        yield (ledger := before.model_copy(deep=True))
+        if ledger != before:
+            write_atomically(folder / LEDGER_FILE, ledger.model_dump_json(indent=1))
+
+
+def charge(folder: Path, policy: Policy, run: str, rho: float, receipt: str, most: float = math.inf) -> None:
+    """Pay for an answer before it leaves, unless it has been paid for, or refuse. `most` is for the whole run."""
+    with _changing(folder) as ledger:
+        if receipt not in (paid := ledger.receipts.get(run, ())):
+            ledger.require(rho, policy)
+            ledger.rho[run], ledger.receipts[run] = ledger.rho.get(run, 0.0) + rho, (*paid, receipt)
+            if ledger.rho[run] > most * (1 + 1e-10):
+                raise Refusal(Reason.OUT_OF_SCOPE)
+
+
+def drop_receipts(folder: Path, run: str) -> None:
+    with _changing(folder) as ledger:
+        ledger.receipts.pop(run, None)
 
 
 def describe(folder: Path, policy: Policy) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from common.models.predictors import SavedModel, used_features
+from common.models.saved import SavedModel
 from common.study.features import Feature
 from common.values import Array
 
@@ -27,7 +27,7 @@ def in_words(feature: Feature, value: float) -> str:
 
 def missing_inputs(saved: SavedModel, values: Array) -> tuple[Array, Array]:
     """For each patient, how many of the model's features count as missing, and whether all do."""
-    known, used = {one.feature: one for one in saved.model.familiar}, used_features(saved.model, saved.study)
+    known, used = {one.feature: one for one in saved.model.design.familiar}, saved.model.design.features
     count = np.zeros(len(values), np.int32)
     for feature in used:
         count += np.isnan(known[feature].as_taken(values[:, feature]) if feature in known else values[:, feature])
@@ -37,7 +37,7 @@ def missing_inputs(saved: SavedModel, values: Array) -> tuple[Array, Array]:
 def cautions(saved: SavedModel, values: Array, has_no_input: Array) -> Array:
     """Text for each patient, or None."""
     found = np.full(len(values), None, object)
-    for familiar in saved.model.familiar:
+    for familiar in saved.model.design.familiar:
         feature, column = saved.study.features[familiar.feature], values[:, familiar.feature]
         for mask, meaning in zip(familiar.unfamiliar(column), _MEANINGS, strict=True):
             if len(rows := np.flatnonzero(mask)):

@@ -1,4 +1,4 @@
-"""SHAP values, computed where the patients are. Only the masked sum of their sizes leaves (Nan et al., 3.3)."""
+"""SHAP values: how far each feature moves each patient's margins."""
 
 import warnings
 from typing import NamedTuple
@@ -6,15 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import shap
 
-from client.answers import scoring
-from client.cohort import Cohort, draw
-from common.files import write_csv
-from common.models.columns import by_importance, columns_of
-from common.models.predictors import LinearModel, Model, NetworkModel, margin_count
-from common.protocol.policy import Reason, Refusal
-from common.protocol.questions.evaluation import Importance, ImportanceSums
+from common.models.predictors import LinearModel, Model, NetworkModel
 from common.study import Study
-from common.values import Array, Value
+from common.values import Array
 
 
 class Contributions(NamedTuple):
@@ -39,7 +33,7 @@ def _by_column(model: Model, study: Study, table: Array) -> Array:
         import torch
 
         background = torch.zeros(1, table.shape[1], dtype=torch.float64)
-        deep = shap.DeepExplainer(scoring.network_of(model, study).module.double(), background)
+        deep = shap.DeepExplainer(model.network(study.kind).module.double(), background)
         with warnings.catch_warnings():
             # Layers that it does not know are treated as linear, and reshaping is.
             warnings.filterwarnings("ignore", "unrecognized nn.Module: (Unflatten|Flatten)")
@@ -49,39 +43,18 @@ def _by_column(model: Model, study: Study, table: Array) -> Array:
 
     # On a busy machine, starting threads for a small table takes far longer than the work.
     with config_context(nthread=1):
-        booster = Booster(model_file=bytearray(model.forest.to_xgboost().encode()))
+        booster = Booster(model_file=bytearray(model.forest.to_xgboost(study.kind).encode()))
     booster.set_param({"nthread": 0 if len(table) > 2000 else 1})
     trees = shap.TreeExplainer(booster, feature_perturbation="tree_path_dependent")
-    return np.asarray(trees.shap_values(table, check_additivity=False))
+    return np.asarray(trees.shap_values(table.astype(np.float32), check_additivity=False))
 
 
 def contributions(model: Model, study: Study, values: Array, rows: Array) -> Contributions:
-    margins, every = margin_count(len(study.classes)), columns_of(study.features)
+    margins = study.kind.margins
     folded = np.zeros((len(rows), len(study.features), margins))
     if not len(rows):
         return Contributions(folded, np.zeros(margins))
-    by_column = _by_column(model, study, scoring.inputs(model, study, values, rows)).reshape(len(rows), -1, margins)
-    for place, column in enumerate(model.columns):
-        folded[:, every[column].feature] += by_column[:, place]
-    return Contributions(folded, scoring.margins(model, study, values, rows[:1])[0] - folded[0].sum(axis=0))
-
-
-def importance(cohort: Cohort, question: Importance) -> ImportanceSums:
-    model, study, patients = cohort.shared(question.predictor, Value), cohort.study, cohort.patients
-    if not isinstance(model, Model):
-        raise Refusal(Reason.OUT_OF_SCOPE)
-    rows = cohort.rows(question.part)
-    rows = rows[draw(patients.keys[rows], "explain", cohort.settings.seed) < question.sample]
-    key = (Contributions, question.predictor, question.part, question.sample)
-    explained = cohort.cached(key, lambda: contributions(model, study, patients.values, rows))
-    absolute = np.abs(explained.values).sum(axis=0)
-    if question.keep and len(rows):
-        classes = study.classes[-absolute.shape[1] :]
-        ranking = by_importance(cohort.select(model.columns), absolute / len(rows))
-        lines = [(study.features[feature].name, *(absolute[feature] / len(rows)).tolist()) for feature in ranking]
-        write_csv(cohort.folder / "ranking.csv", ("feature", *(f"mean_abs_shap_{name}" for name in classes)), lines)
-        if cohort.site.draws_figures:
-            from client.local.figures import draw_explanations
-
-            draw_explanations(cohort.folder, study, patients.take(rows), explained, ranking)
-    return ImportanceSums(absolute, np.array(len(rows)))
+    by_column = _by_column(model, study, model.design.matrix(values, rows)).reshape(len(rows), -1, margins)
+    for place, term in enumerate(model.design.terms):
+        folded[:, term.feature] += by_column[:, place]
+    return Contributions(folded, model.margins(study.kind, values, rows[:1])[0] - folded[0].sum(axis=0))

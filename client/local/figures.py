@@ -86,7 +86,7 @@ def _dependence(figure: Figure, study: Study, values: Array, effects: Array, ran
 def draw_waterfall(
     path: Path, study: Study, patients: Patients, explained: Contributions, row: int, margin: int
 ) -> None:
-    effects, name = explained.values[row, :, margin], study.classes[margin - len(explained.base)]
+    effects, name = explained.values[row, :, margin], study.kind.modelled_names[margin]
     order = [feature for feature in np.argsort(-np.abs(effects)) if effects[feature]]
     labels = [_short(in_words(study.features[feature], patients.values[row, feature])) for feature in order[:_STEPS]]
     steps = effects[order[:_STEPS]]
@@ -117,9 +117,7 @@ def draw_explanations(
 ) -> None:
     """Files are numbered by the class's place in the study, since a class's name may not suit a file."""
     every = slice(None, None, -(-len(patients) // _POINTS))
-    margins = len(explained.base)
-    for margin in range(margins):
-        place = len(study.classes) - margins + margin
+    for margin, place in enumerate(study.kind.modelled):
         shown = (study, patients.values[every], explained.values[every, :, margin], ranking)
         title = f"What moves the prediction for '{study.classes[place]}'"
         with _figure(
@@ -129,4 +127,4 @@ def draw_explanations(
         with _figure(folder / f"dependence-{place}.png", study, title, 11, 3.3) as figure:
             _dependence(figure, *shown)
     highest = int(explained.values[:, :, -1].sum(axis=1).argmax())
-    draw_waterfall(folder / "waterfall.png", study, patients, explained, highest, margins - 1)
+    draw_waterfall(folder / "waterfall.png", study, patients, explained, highest, study.kind.margins - 1)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from client.cohort import salt
+from common.draws import salt
 from common.files import write_atomically
 from common.values import Array
 

@@ -4,13 +4,13 @@ import shutil
 
 import numpy as np
 
-from client.answers import scoring
-from client.cohort import Cohort, column_values
+from client.cohort import Cohort
 from client.local import own_layers
 from client.local.cautions import cautions, missing_inputs
 from common.command import log
 from common.files import write_csv
-from common.models.predictors import NetworkModel, SavedModel
+from common.models.predictors import NetworkModel
+from common.models.saved import SavedModel
 from common.parts import PARTS
 
 
@@ -18,7 +18,7 @@ def keep(cohort: Cohort, saved: SavedModel) -> None:
     saved.write(cohort.folder / "model")
     layers = own_layers.OwnLayers(cohort.folder, saved.label).chosen()
     if layers is not None and isinstance(saved.model, NetworkModel):
-        network = scoring.network_of(saved.model, saved.study)
+        network = saved.model.network(saved.study.kind)
         network.vector[network.is_norm] = layers
         model = saved.model.model_copy(update={"weights": network.vector})
         saved.model_copy(update={"model": model}).write(cohort.folder / "model-own-layers")
@@ -35,8 +35,8 @@ def _describe_patients(cohort: Cohort) -> None:
         (f"outcome={name}", len(patients), 0, int((patients.outcome == k).sum()), None, None)
         for k, name in enumerate(cohort.study.classes)
     ]
-    for column in cohort.columns:
-        values = column_values(patients.values, column, slice(None))
+    for column in cohort.study.columns:
+        values = cohort.column(column, slice(None))
         values = values.compress(~np.isnan(values))
         numbers = (float(values.mean()), float(values.std())) if column.numeric and len(values) else (None, None)
         count = None if column.numeric else int(values.sum())
@@ -46,7 +46,7 @@ def _describe_patients(cohort: Cohort) -> None:
 
 def _list_cautions(cohort: Cohort, saved: SavedModel) -> None:
     """The held-out patients whose inputs are unlike those of training."""
-    held_out = cohort.patients.take(cohort.rows_for_local_use(*PARTS[1:]))
+    held_out = cohort.patients.take(cohort.rows(*PARTS[1:]))
     texts = cautions(saved, held_out.values, missing_inputs(saved, held_out.values)[1])
     if len(rows := np.flatnonzero(texts)):
         write_csv(cohort.folder / "cautions.csv", ("id", "caution"), zip(held_out.ids[rows], texts[rows], strict=True))
@@ -56,10 +56,9 @@ def _describe_performance(cohort: Cohort, saved: SavedModel) -> None:
     """Of each class against the rest, on this hospital's held-out patients."""
     lines = []
     for part in PARTS[1:]:
-        rows = cohort.rows_for_local_use(part)
-        margins = scoring.margins(saved.model, saved.study, cohort.patients.values, rows)
-        probabilities = np.exp(scoring.log_probabilities(margins))
-        for k in range(len(saved.study.classes))[-margins.shape[1] :] if len(rows) else ():
+        rows = cohort.rows(part)
+        probabilities = saved.model.probabilities(saved.study.kind, cohort.patients.values, rows)
+        for k in saved.study.kind.modelled if len(rows) else ():
             scores, is_event = probabilities[:, k], cohort.patients.outcome[rows] == k
             others, events = np.sort(scores[~is_event]), scores[is_event]
             wins = sum(int(np.searchsorted(others, events, side).sum()) for side in ("left", "right")) / 2

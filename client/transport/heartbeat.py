@@ -1,4 +1,4 @@
-"""The hospital's side of the heartbeats, which common/heartbeat.py explains."""
+"""The hospital's side of the heartbeats, which common/protocol/heartbeat.py explains."""
 
 import queue
 import threading

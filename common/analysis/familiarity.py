@@ -3,10 +3,9 @@
 import numpy as np
 
 from common.analysis.fitting import Task
-from common.analysis.preparation import level_counts
-from common.models.columns import columns_of
+from common.analysis.moments import level_counts
 from common.models.familiarity import Familiar
-from common.models.predictors import Model, TreeModel, used_features
+from common.models.predictors import Model, TreeModel
 from common.models.trees import BIN, COLUMN, LEAF, MISSING_LEFT
 from common.protocol.questions.preparation import ColumnValues, CountBelow
 from common.values import Array
@@ -17,9 +16,9 @@ _STEPS = np.concatenate([-(2.0 ** np.arange(16, -5, -1)), 2.0 ** np.arange(-4, 1
 
 def _reach(task: Task, numbers: list[int]) -> dict[int, dict[str, object]]:
     """How far all but a few training patients reach, for each of these columns."""
-    spread, fewest = task.prepared.spread, task.federation.plan.settings.min_cell
-    study = task.federation.plan.study
-    every = columns_of(study.features)
+    spread, fewest = task.prepared.spread, task.settings.min_cell
+    study = task.study
+    every = study.columns
     series = ColumnValues(parts=("train",), columns=tuple(numbers), origins=tuple(spread.mean[numbers]))
     steps = np.outer(spread.deviation[numbers], _STEPS)
     cuts = np.column_stack([steps, -spread.mean[numbers]]).clip(-3e38, 3e38)
@@ -37,8 +36,8 @@ def _reach(task: Task, numbers: list[int]) -> dict[int, dict[str, object]]:
 
 
 def _familiar(task: Task, used: list[int]) -> list[Familiar]:
-    study, spread, fewest = task.federation.plan.study, task.prepared.spread, task.federation.plan.settings.min_cell
-    every, places = columns_of(study.features), dict[int, list[int]]()
+    study, spread, fewest = task.study, task.prepared.spread, task.settings.min_cell
+    every, places = study.columns, dict[int, list[int]]()
     for place in task.columns:
         places.setdefault(every[place].feature, []).append(place)
     varies = (spread.deviation > 0) & (spread.present >= 4 * fewest)
@@ -56,28 +55,26 @@ def _familiar(task: Task, used: list[int]) -> list[Familiar]:
 
 def _typical_bins(task: Task, model: TreeModel) -> Array:
     """Of each column: that of its median, or of its category's commonest level."""
-    every, spread, bins = columns_of(task.federation.plan.study.features), task.prepared.spread, model.forest.bins
-    series = ColumnValues(parts=("train",), columns=model.columns, origins=bins.origins)
+    every, spread, bins = task.study.columns, task.prepared.spread, model.forest.bins
+    places = model.design.places(task.study)
+    series = ColumnValues(parts=("train",), columns=tuple(places), origins=tuple(model.design.centres))
     below = task.federation.total(CountBelow(series=series, cuts=bins.cuts)).below
     counts = np.split(below, np.cumsum([len(cuts) for cuts in bins.cuts])[:-1])
-    commonest = {every[place].feature: place for place in sorted(model.columns, key=lambda place: spread.mean[place])}
+    commonest = {every[place].feature: place for place in sorted(places, key=lambda place: spread.mean[place])}
     return np.array(
         [
             np.sum(2 * own < spread.present[place])
             if every[place].level is None
             else commonest[every[place].feature] == place
-            for place, own in zip(model.columns, counts, strict=True)
+            for place, own in zip(places, counts, strict=True)
         ]
     )
 
 
 def _sending_gaps_with_the_typical(task: Task, model: TreeModel) -> TreeModel:
     """Where no patient was missing, a split's direction for the missing is an accident of the search."""
-    every, gapless = (
-        columns_of(task.federation.plan.study.features),
-        {f.feature for f in model.familiar if not f.has_gaps},
-    )
-    forest, unlearned = model.forest, np.array([every[place].feature in gapless for place in model.columns])
+    gapless = {one.feature for one in model.design.familiar if not one.has_gaps}
+    forest, unlearned = model.forest, np.array([term.feature in gapless for term in model.design.terms])
     splits = forest.trees.splits.copy()
     column = splits[..., COLUMN]
     nodes = (column != LEAF) & unlearned[column]
@@ -87,8 +84,8 @@ def _sending_gaps_with_the_typical(task: Task, model: TreeModel) -> TreeModel:
 
 
 def informed(task: Task, model: Model) -> Model:
-    plan = task.federation.plan
-    if plan.settings.private:
+    if "train" not in task.settings.open_parts:
         return model
-    model = model.model_copy(update={"familiar": tuple(_familiar(task, used_features(model, plan.study)))})
+    design = model.design.model_copy(update={"familiar": tuple(_familiar(task, model.design.features))})
+    model = model.model_copy(update={"design": design})
     return _sending_gaps_with_the_typical(task, model) if isinstance(model, TreeModel) else model

@@ -1,24 +1,58 @@
-"""The two verbs that every algorithm is written in: `total` and `each`."""
+"""The two verbs that every algorithm is written in, `total` and `each`, and what must carry them out."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
 
 from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Sum, Sums
-from common.values import Value
-from server.federation.roster import Roster
+from common.values import Array, V, Value
 
-Progress = Callable[[str, int, int], None]
-"""What is being done, how many steps are done, and how many there are at most."""
+Groups = Sequence[tuple[str, ...]]
+"""Hospitals whose answers are summed, apart from the other groups'."""
+
+
+class Exchange(ABC):
+    """Where an analysis gets its totals. Clocks, files, traffic and restarts are all on this side of it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    @abstractmethod
+    def sums(self, question: Sum[Any], groups: Groups) -> list[list[Array]]:
+        """Each group's sum."""
+
+    def own_sums(self, question: Sum[Any], hospitals: Sequence[str]) -> dict[str, list[Array]]:
+        return dict(zip(hospitals, self.sums(question, [(name,) for name in hospitals]), strict=True))
+
+    @abstractmethod
+    def share(self, name: str, current: Callable[[], Value] | None) -> None:
+        """A value that later questions refer to by name. None withdraws it."""
+
+    def condensed(self, kind: type[V], compute: Callable[[], V]) -> V:
+        """For totals too large to keep: a resumed run gets what was made of them, and not the totals."""
+        return compute()
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        """A span whose time and traffic may be reported."""
+        return nullcontext()
+
+    def progress(self, doing: str, done: int = 0, most: int = 0) -> None:  # noqa: B027
+        """For whoever is watching, as is `warn`."""
+
+    def warn(self, text: str) -> None:  # noqa: B027
+        pass
 
 
 class Federation:
     """Some or all of a run's hospitals."""
 
-    def __init__(self, roster: Roster, progress: Progress, hospitals: Iterable[str] | None = None) -> None:
-        self._roster, self.progress = roster, progress
-        self.plan: Plan = roster.plan
-        self.traffic = roster.traffic
+    def __init__(self, exchange: Exchange, hospitals: Iterable[str] | None = None) -> None:
+        self.exchange, self.plan = exchange, exchange.plan
+        self.study, self.settings = self.plan.study, self.plan.settings
         chosen = set(self.plan.roster if hospitals is None else hospitals)
         self.hospitals = tuple(name for name in self.plan.roster if name in chosen)
         by_role = (tuple(name for name in self.plan.hospitals(role) if name in chosen) for role in ("train", "test"))
@@ -26,29 +60,41 @@ class Federation:
 
     def among(self, hospitals: Iterable[str]) -> "Federation":
         """Any choice but the training hospitals, the test hospitals or both needs `own_results`."""
-        return Federation(self._roster, self.progress, hospitals)
+        return Federation(self.exchange, hospitals)
+
+    @property
+    def trainers(self) -> "Federation":
+        return self.among(self.plan.hospitals("train"))
 
     def total(self, question: Sum[Sums]) -> Sums:
         """The masked sum over the hospitals."""
-        first, *others = self._roster.sums(question, self._groups)
+        first, *others = self.exchange.sums(question, self._groups)
         for other in others:
             first = [a + b for a, b in zip(first, other, strict=True)]
-        sums: Sums = question.answer(*first)
-        return sums
+        return self._in_units(question, first)
 
     def each(self, question: Sum[Sums]) -> dict[str, Sums]:
-        """Each hospital's own answer. Only where all have consented."""
-        answers = self._roster.sums(question, [(name,) for name in self.hospitals])
-        return {name: question.answer(*arrays) for name, arrays in zip(self.hospitals, answers, strict=True)}
+        """Each hospital's own answer, where all have consented and there are several. No question may depend on it."""
+        if not self.plan.own_results or len(self.hospitals) == 1:
+            return {}
+        answers = self.exchange.own_sums(question, self.hospitals)
+        return {name: self._in_units(question, arrays) for name, arrays in answers.items()}
+
+    def _in_units(self, question: Sum[Sums], arrays: list[Array]) -> Sums:
+        fields = dict(zip(question.answer._fields, arrays, strict=True))
+        for name, bits in question.precision(self.plan).items():
+            fields[name] = np.ldexp(fields[name], -bits)
+        sums: Sums = question.answer(**fields)
+        return sums
 
     def share(self, name: str, value: Value) -> None:
-        self._roster.share(name, lambda: value)
+        self.exchange.share(name, lambda: value)
 
     @contextmanager
     def sharing(self, name: str, current: Callable[[], Value]) -> Iterator[None]:
         """For a value that matters for a while, and that hospitals keep up to date themselves until they restart."""
-        self._roster.share(name, current)
+        self.exchange.share(name, current)
         try:
             yield
         finally:
-            self._roster.withdraw(name)
+            self.exchange.share(name, None)

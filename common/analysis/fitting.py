@@ -1,17 +1,40 @@
 """What every training algorithm is given and returns, and the rule that stops it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
 
 from pydantic import Field
 
 from common.analysis.federation import Federation
 from common.analysis.preparation import FEWEST_TO_TUNE_ON, Prepared
 from common.models.predictors import Model
-from common.values import Value
-from server.federation.checkpoint import Checkpoint, inner
-from server.results import Coefficient, Loss, Privacy
+from common.settings import Settings
+from common.study import Study
+from common.values import Array, Value
+
+
+class Loss(Value):
+    train: float | None
+    validation: float | None
+
+
+class Coefficient(Value):
+    """On the log-odds scale, for one of the variable's own units. The interval is the odds ratio's.
+
+    A ratio that is too large or too small for a float is None.
+    """
+
+    estimate: float
+    se: float
+    odds_ratio: float | None
+    interval: tuple[float | None, float | None]
+    p: float
+
+
+class Privacy(Value):
+    epsilon: float
+    delta: float
+    noise: float
+    """The standard deviation of the noise in a released sum, in units of one patient's largest effect on it."""
 
 
 @dataclass(frozen=True)
@@ -19,15 +42,25 @@ class Task:
     federation: Federation
     prepared: Prepared
     columns: tuple[int, ...]
-    checkpoint: Checkpoint
     name: str
-    """Unique within the run. States are saved under it."""
+    """Unique within the run."""
 
     @property
-    def state_name(self) -> str:
-        return inner(self.name, "state")
+    def study(self) -> Study:
+        return self.federation.study
 
-    def mean_loss(self, sums: Sequence[float]) -> Loss:
+    @property
+    def settings(self) -> Settings:
+        return self.federation.settings
+
+    @property
+    def base_margins(self) -> Array:
+        return self.study.kind.base_margins(self.prepared.classes)
+
+    def progress(self, done: int, most: int) -> None:
+        self.federation.exchange.progress(self.name, done, most)
+
+    def mean_loss(self, sums: Array) -> Loss:
         validating = int(self.prepared.validation.sum())
         return Loss(train=sums[0] / self.prepared.patients, validation=sums[1] / validating if validating else None)
 
@@ -46,7 +79,7 @@ class Task:
 
 
 class Fitted(Value):
-    model: Annotated[Model, Field(discriminator="kind")]
+    model: Model
     rounds: int
     """That the model holds; for glm, the Newton exchanges."""
     losses: tuple[Loss, ...] = ()

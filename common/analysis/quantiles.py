@@ -93,7 +93,7 @@ def _refined(cells: Cells, keys: Array, below: Array) -> Cells:
 
 def find_cells(federation: Federation, series: ColumnValues | ScoreValues, count: int, max_bins: int) -> list[Cells]:
     """For each of the `count` series, intervals fine enough to make `max_bins` bins from."""
-    min_cell, nothing = federation.plan.settings.min_cell, np.zeros(0, np.int64)
+    min_cell, nothing = federation.settings.min_cell, np.zeros(0, np.int64)
     cells = [Cells(nothing, nothing, nothing)] * count
     keys = [np.arange(-_INFINITY, _INFINITY + 1, _OCTAVE)] * count
     for exchange in range(_EXCHANGES):

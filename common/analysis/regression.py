@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from common.analysis.fitting import Fitted, Task
+from common.analysis.fitting import Coefficient, Fitted, Task
 from common.analysis.intervals import Z95, ratio_from_log, two_sided_p
-from common.analysis.preparation import NoFit
-from common.models.columns import Column, columns_of
-from common.models.predictors import LinearModel, Scaling
+from common.analysis.newton import Ascent
+from common.errors import NoFit
+from common.models.design import Design, Term
+from common.models.predictors import LinearModel
 from common.protocol.questions.training import NewtonStep
 from common.settings import GlmSettings
 from common.study import Study
+from common.study.features import Column
 from common.values import Array
-from server.results import Coefficient
 
 MAX_TERMS = 2000
 _TOLERANCE = 1e-9
@@ -30,17 +31,17 @@ def _terms(task: Task, every: Sequence[Column]) -> tuple[list[int], list[str]]:
     return [place for place in varying if place not in references.values()], notes
 
 
-def _culprits(study: Study, terms: Sequence[Column], direction: Array) -> str:
+def _culprits(study: Study, terms: Sequence[Term], direction: Array) -> str:
     """The variables that carry a direction [free classes, 1 + terms]."""
     size = np.abs(direction[:, 1:]).max(axis=0)
     places = [place for place in np.argsort(-size) if size[place] > 0.02 * size.max()]
     return ", ".join(dict.fromkeys(study.features[terms[place].feature].name for place in places))
 
 
-def _coefficients(names: list[str], scaling: Scaling, beta: Array, covariance: Array) -> dict[str, Coefficient]:
+def _coefficients(names: list[str], design: Design, beta: Array, covariance: Array) -> dict[str, Coefficient]:
     """From standardised columns back to each variable's own units."""
-    one = np.diag(np.concatenate([[1], 1 / scaling.deviation]))
-    one[0, 1:] = -scaling.mean / scaling.deviation
+    one = np.diag(np.concatenate([[1], 1 / design.scales]))
+    one[0, 1:] = -design.centres / design.scales
     back = np.kron(np.eye(len(beta)), one)
     estimates, errors = back @ beta.ravel(), np.sqrt(((back @ covariance) * back).sum(axis=1))
     ratios = [map(ratio_from_log, logs) for logs in estimates[:, None] + np.outer(errors, [0, -Z95, Z95])]
@@ -60,32 +61,27 @@ def _weighted_deviations(information: Array, classes: int) -> Array:
 
 
 def fit(task: Task, settings: GlmSettings) -> Fitted:
-    study, counts = task.federation.plan.study, task.prepared.classes
-    every = columns_of(study.features)
-    columns, notes = _terms(task, every)
-    terms, scaling = [every[place] for place in columns], task.prepared.scaling(columns)
-    beta = np.zeros((len(counts) - 1, 1 + len(terms)))
-    if not 0 < len(terms) < MAX_TERMS / len(beta):
+    study, counts = task.study, task.prepared.classes
+    columns, notes = _terms(task, study.columns)
+    beta = np.zeros((len(counts) - 1, 1 + len(columns)))
+    if not 0 < len(columns) < MAX_TERMS / len(beta):
         raise NoFit(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
-    beta[:, 0] = np.log(counts[1:] / counts[0])
+    design = task.prepared.standardised(study, columns)
+    beta[:, 0], terms = np.log(counts[1:] / counts[0]), design.terms
     penalty = np.tile([0.0] + [settings.ridge] * len(terms), len(beta))
     # A step in log-odds for each unit of a flag, and for each standard deviation of a number.
-    unit = np.array([1, *(1 if term.numeric else 1 / sd for term, sd in zip(terms, scaling.deviation, strict=True))])
+    unit = np.array([1, *(1 if term.numeric else 1 / term.scale for term in terms)])
+    ascent = Ascent(beta)
 
     def model() -> LinearModel:
-        weights = beta if len(beta) == 1 else np.vstack([np.zeros(beta.shape[1]), beta])
-        return LinearModel(columns=tuple(columns), scaling=scaling, weights=weights)
+        return LinearModel(design=design, weights=study.kind.from_contrasts(ascent.point))
 
-    best, step = -np.inf, np.zeros_like(beta)
     for exchange in range(1, settings.max_steps + 1):
-        task.federation.progress(task.name, exchange, settings.max_steps)
-        sums = task.federation.total(NewtonStep(model=model()))
-        objective = float(sums.log_likelihood) - penalty @ beta.ravel() ** 2 / 2
-        if objective < best - 1e-10 * abs(best):
-            step = step / 2
-            beta = beta - step
+        task.progress(exchange, settings.max_steps)
+        sums, beta = task.federation.total(NewtonStep(model=model())), ascent.point
+        if ascent.retreats(float(sums.log_likelihood) - penalty @ beta.ravel() ** 2 / 2):
             continue
-        best, information = objective, np.zeros((beta.size, beta.size))
+        information = np.zeros((beta.size, beta.size))
         information[np.triu_indices(beta.size)] = sums.information
         sizes, directions = np.linalg.eigh(information + np.diag(penalty), UPLO="U")
         if sizes[0] < (1e-11 if exchange == 1 else 1e-15) * sizes[-1]:
@@ -98,14 +94,13 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
             )
         covariance, score = (directions / sizes) @ directions.T, sums.score - penalty * beta.ravel()
         step = (covariance @ score).reshape(beta.shape)
-        beta = beta + step
+        ascent.advance(step)
         if np.abs(step * unit).max() < _TOLERANCE or 0 <= score @ step.ravel() < 1e-16:
             names = [term.name for term in terms]
             names.insert(0, "(intercept)" if "intercept" in names else "intercept")
-            if len(beta) > 1:
-                names = [f"{outcome}: {name}" for outcome in study.classes[1:] for name in names]
-            coefficients = _coefficients(names, scaling, beta, covariance)
-            deviations = _weighted_deviations(information, len(beta)) * scaling.deviation
+            names = [prefix + name for prefix in study.kind.term_prefixes() for name in names]
+            coefficients = _coefficients(names, design, ascent.point, covariance)
+            deviations = _weighted_deviations(information, len(beta)) * design.scales
             return Fitted(
                 model=model(),
                 rounds=exchange,
@@ -118,6 +113,6 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
     else:
         raise NoFit(f"The regression did not converge in {settings.max_steps} steps. Set model.ridge=1.")
     raise NoFit(
-        f"Separation: some values of {_culprits(study, terms, step * unit)} predict the outcome perfectly, so the "
-        "regression has no finite fit. Remove a variable, merge levels, or set model.ridge=1."
+        f"Separation: some values of {_culprits(study, terms, ascent.step * unit)} predict the outcome perfectly, so "
+        "the regression has no finite fit. Remove a variable, merge levels, or set model.ridge=1."
     )

@@ -5,14 +5,12 @@ no outlier can move one. Where a number has several forms, the regression is giv
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from common.analysis.fitting import Task
 from common.analysis.quantiles import Cells, column_cells
-from common.models.columns import columns_of
-from common.models.predictors import Inputs, Scaling, Shape
+from common.models.design import Design, Shape, Term
 from common.values import Array
 
 _BINS = 64
@@ -131,19 +129,19 @@ def bulk_deviation(cells: Cells, fewest: int) -> float:
     return _moments(_bounded(bulk, _fences(first, ninth, _FENCE), (first, ninth), fewest), cells)[1]
 
 
-def shaped(task: Task, inputs: Inputs) -> Inputs:
+def _in_form(term: Term, shape: Shape, cells: Cells) -> Term:
+    """Scaled by the quantiles: exact sums with and without bounds would differ by the outliers' own values."""
+    unchanged = np.array_equal(shape.apply(cells.values()), cells.values())
+    mean, deviation = (term.centre, term.scale) if unchanged else _moments(shape, cells)
+    return term.model_copy(update={"shape": shape, "centre": mean, "scale": deviation or 1.0})
+
+
+def shaped(task: Task, design: Design) -> Design:
     """A number's column stands once for each of its forms."""
-    federation, varies = task.federation, task.prepared.spread.deviation > 0
-    every, fewest = columns_of(federation.plan.study.features), federation.plan.settings.min_cell
-    numbers = [column for column in inputs.columns if every[column].numeric and varies[column]]
-    cells = column_cells(federation, ("train",), numbers, varies, _BINS)
-    terms: list[tuple[int, Shape | None, float, float]] = []
-    for column, *exact in zip(inputs.columns, inputs.scaling.mean, inputs.scaling.deviation, strict=True):
-        forms: Sequence[Shape | None] = forms_of(cells[column], fewest) if column in cells else []
-        for shape in forms or [None]:
-            # Scaled by the quantiles: exact sums with and without bounds would differ by the outliers' own values.
-            changes = shape and not np.array_equal(shape.apply(cells[column].values()), cells[column].values())
-            mean, deviation = _moments(shape, cells[column]) if shape and changes else exact
-            terms.append((column, shape, mean, deviation or 1))
-    columns, shapes, means, deviations = zip(*terms, strict=True)
-    return Inputs(columns=columns, scaling=Scaling(mean=means, deviation=deviations, shapes=shapes))
+    varies, places = task.prepared.spread.deviation > 0, design.places(task.study)
+    numbers = [place for place, term in zip(places, design.terms, strict=True) if term.numeric and varies[place]]
+    cells, terms = column_cells(task.federation, ("train",), numbers, varies, _BINS), list[Term]()
+    for place, term in zip(places, design.terms, strict=True):
+        forms = forms_of(cells[place], task.settings.min_cell) if place in cells else []
+        terms += [_in_form(term, shape, cells[place]) for shape in forms] or [term]
+    return Design(terms=tuple(terms), imputes=True)

@@ -10,9 +10,7 @@ from common.analysis.familiarity import informed
 from common.analysis.federation import Federation
 from common.analysis.fitting import Fitted, Task
 from common.analysis.preparation import Prepared, usable_columns
-from common.models.columns import columns_of
 from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Settings
-from server.federation.checkpoint import Checkpoint, inner
 
 _RANKED_PATIENTS = 10_000
 
@@ -48,18 +46,14 @@ def _top_features(task: Task, count: int) -> list[int]:
     """Nan et al., section 3: by mean absolute TreeSHAP over the training patients, summed over the classes."""
     from common.analysis.boosting import exact
 
-    settings, name = task.federation.plan.settings, inner(task.name, "ranking")
-    trees = task.checkpoint.step(name, Fitted, lambda: exact.fit(replace(task, name=name), settings.ranking))
-    share = max(settings.explain.patients, _RANKED_PATIENTS) / task.prepared.patients
-    return list(pooled_importance(task.federation, trees.model, "train", share, keep=False).by_feature)[:count]
+    trees = exact.fit(replace(task, name=f"{task.name}: ranking"), task.settings.ranking).model
+    share = max(task.settings.explain.patients, _RANKED_PATIENTS) / task.prepared.patients
+    return list(pooled_importance(task.federation, trees, "train", share, keep=False).by_feature)[:count]
 
 
-def train(
-    federation: Federation, prepared: Prepared, candidate: Candidate, checkpoint: Checkpoint, name: str
-) -> Fitted:
-    task = Task(federation, prepared, usable_columns(federation, prepared, candidate.features), checkpoint, name)
-    features = federation.plan.study.features
-    every = columns_of(features)
+def train(federation: Federation, prepared: Prepared, candidate: Candidate, name: str) -> Fitted:
+    task = Task(federation, prepared, usable_columns(federation, prepared, candidate.features), name)
+    features, every = task.study.features, task.study.columns
     selected: tuple[str, ...] = ()
     if candidate.top_k is not None and candidate.top_k < len({every[place].feature for place in task.columns}):
         top = _top_features(task, candidate.top_k)

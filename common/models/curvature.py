@@ -50,6 +50,8 @@ class Curvature(Value):
 
     spread: Floats
     """[margins, margins]: the mean covariance of the predicted outcome"""
+    free: Floats
+    """The outcome's `free_directions`"""
     ridge: NonNegativeFloat
     moves: Floats
     changes: Floats
@@ -62,12 +64,9 @@ class Curvature(Value):
         return gradient
 
     def outcome_axes(self) -> tuple[Array, Array]:
-        """Sizes and directions. Adding the same to every class's margin changes nothing, so that one is left out."""
-        if len(self.spread) == 1:
-            return np.maximum(self.spread[0], _FLATTEST), np.ones((1, 1))
-        contrasts = np.linalg.eigh(np.eye(len(self.spread)) - 1 / len(self.spread))[1][:, 1:]
-        sizes, directions = np.linalg.eigh(contrasts.T @ self.spread @ contrasts)
-        return np.maximum(sizes, _FLATTEST), contrasts @ directions
+        """Sizes and directions."""
+        sizes, directions = np.linalg.eigh(self.free.T @ self.spread @ self.free)
+        return np.maximum(sizes, _FLATTEST), self.free @ directions
 
     def newton(self, axes: Axes) -> Callable[[Array], Array]:
         """The function from a gradient to the inverse Hessian times it."""

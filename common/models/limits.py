@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 from common.errors import ConsiliumError
-from common.models.predictors import margin_count
 from common.settings import NetworkSettings, Settings
 from common.study import Study
 from common.study.definition import MAX_FEATURES
@@ -31,7 +30,7 @@ def check_study_size(study: Study) -> None:
 
 
 def network_size(settings: NetworkSettings, inputs: int, margins: int) -> tuple[int, int]:
-    """The connections and the hidden units of what common/networks.py would build."""
+    """The connections and the hidden units of what networks.py would build."""
     hidden = settings.hidden
     if settings.name == "cnn":
         in_a_column = 3 * sum(before * after for before, after in pairwise((1, *hidden))) + hidden[-1] * margins
@@ -45,7 +44,7 @@ def check_run_size(study: Study, settings: Settings) -> None:
     for candidate in settings.candidates.values():
         if isinstance(model := candidate.model, NetworkSettings):
             inputs = sum(widest_first[: candidate.top_k])
-            connections, units = network_size(model, inputs, margin_count(len(study.classes)))
+            connections, units = network_size(model, inputs, study.kind.margins)
             for size, limit, what in (
                 (connections, MAX_CONNECTIONS, "connections"),
                 (units, MAX_UNITS, "hidden units"),

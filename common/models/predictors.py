@@ -1,98 +1,83 @@
-"""Finished models as plain data, with their preprocessing, and the folder that one is saved in."""
+"""Finished models as plain data, and how each scores a row."""
 
-from collections.abc import Sequence
-from itertools import zip_longest
-from pathlib import Path
-from typing import Annotated, Literal
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
-from common import formats
-from common.errors import ConsiliumError
-from common.files import write_atomically
-from common.models.columns import columns_of
-from common.models.familiarity import Familiar
+from common.models.design import Design, chunks
 from common.models.trees import Forest
 from common.settings import NetworkSettings
-from common.study import Study
+from common.study.outcome_kinds import OutcomeKind
 from common.values import Array, Floats, Floats32, Value
 
-Columns = Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
-"""Places in `columns_of(study.features)`."""
-
-
-def margin_count(classes: int) -> int:
-    """Two classes share one log-odds; more have a softmax margin each."""
-    return 1 if classes == 2 else classes
-
-
-class Shape(Value):
-    """What is done to a number before it is scaled, in its own unit: it is held within bounds, and perhaps logged."""
-
-    low: float
-    high: float
-    pole: float | None = None
-    """The logarithm is of the distance from this value, which lies outside the bounds."""
-
-    def apply(self, values: Array) -> Array:
-        bounded = np.clip(values, self.low, self.high)
-        if self.pole is None:
-            return np.asarray(bounded)
-        return np.asarray(np.log(bounded - self.pole) if self.pole < self.low else -np.log(self.pole - bounded))
-
-
-class Scaling(Value):
-    """Pooled over training patients. A missing value becomes the mean, which is 0 after scaling."""
-
-    mean: Floats
-    deviation: Floats
-    """Both are of the shaped values."""
-    shapes: tuple[Shape | None, ...] = ()
-    """For each column, or none. A number may stand in several columns, each with its own shape."""
-
-
-class Inputs(Value):
-    """The columns that a linear model or a network takes, and how they are prepared."""
-
-    columns: Columns
-    scaling: Scaling
-
-    def only(self, places: Sequence[int]) -> "Inputs":
-        """These of its columns, counted from 0."""
-        mean, deviation, shapes = self.scaling.mean, self.scaling.deviation, self.scaling.shapes
-        kept = tuple(shapes[place] for place in places) if shapes else ()
-        scaling = Scaling(mean=mean[list(places)], deviation=deviation[list(places)], shapes=kept)
-        return Inputs(columns=tuple(self.columns[place] for place in places), scaling=scaling)
-
-
-class _Informed(Value):
-    familiar: tuple[Familiar, ...] = ()
-    """Empty where training disclosed nothing exact, and in models of format 1."""
-
-
-class LinearModel(Inputs, _Informed):
-    kind: Literal["linear"] = "linear"
-    weights: Floats
-    """[margins, 1 + columns], the intercept first"""
-
-
-class NetworkModel(Inputs, _Informed):
-    kind: Literal["network"] = "network"
-    settings: NetworkSettings
-    weights: Floats32
-    linear: Floats | None = None
-    """A linear model's weights, whose margins the network's are added to."""
+if TYPE_CHECKING:
+    from common.models.networks import Network
 
 
 def linear_margins(weights: Array, table: Array) -> Array:
     return np.asarray(table @ weights[:, 1:].T + weights[:, 0])
 
 
-class TreeModel(_Informed):
+class _Fitted(Value):
+    design: Design
+
+    def margin_function(self, outcome: OutcomeKind) -> Callable[[Array], Array]:
+        """From the design's matrix. torch and numba load only if the model needs them."""
+        raise NotImplementedError
+
+    def margins(self, outcome: OutcomeKind, values: Array, rows: Array) -> Array:
+        """[rows, margins], from values [patients, the study's features]."""
+        if not len(rows):
+            return np.empty((0, outcome.margins))
+        function = self.margin_function(outcome)
+        return np.concatenate([function(self.design.matrix(values, some)) for some in chunks(rows)], dtype=np.float64)
+
+    def probabilities(self, outcome: OutcomeKind, values: Array, rows: Array) -> Array:
+        """[rows, classes]"""
+        return np.asarray(np.exp(outcome.log_probabilities(self.margins(outcome, values, rows))))
+
+
+class LinearModel(_Fitted):
+    kind: Literal["linear"] = "linear"
+    weights: Floats
+    """[margins, 1 + terms], the intercept first"""
+
+    def margin_function(self, outcome: OutcomeKind) -> Callable[[Array], Array]:
+        return partial(linear_margins, self.weights)
+
+
+class NetworkModel(_Fitted):
+    kind: Literal["network"] = "network"
+    settings: NetworkSettings
+    weights: Floats32
+    linear: Floats | None = None
+    """A linear model's weights, whose margins the network's are added to."""
+
+    def network(self, outcome: OutcomeKind) -> "Network":
+        from common.models.networks import Network
+
+        network = Network(self.settings, len(self.design.terms), outcome.margins)
+        network.vector[:] = self.weights
+        return network
+
+    def margin_function(self, outcome: OutcomeKind) -> Callable[[Array], Array]:
+        network, linear = self.network(outcome), self.linear
+        if linear is None:
+            return network.margins
+        return lambda table: network.margins(table) + linear_margins(linear, table)
+
+
+class TreeModel(_Fitted):
     kind: Literal["trees"] = "trees"
-    columns: Columns
     forest: Forest
+
+    def margin_function(self, outcome: OutcomeKind) -> Callable[[Array], Array]:
+        from common.models.tree_kernels import forest_margins
+
+        return partial(forest_margins, self.forest)
 
 
 class ClinicalScore(Value):
@@ -101,51 +86,5 @@ class ClinicalScore(Value):
 
 
 Model = LinearModel | NetworkModel | TreeModel
+TaggedModel = Annotated[Model, Field(discriminator="kind")]
 Predictor = Model | ClinicalScore
-
-
-def input_names(model: Model, study: Study) -> tuple[str, ...]:
-    """A column that trees count from an origin says so, as in `admitted - 20200000`."""
-    every = columns_of(study.features)
-    origins = model.forest.bins.origins if isinstance(model, TreeModel) else ()
-    return tuple(
-        every[place].name + (f" {'-' if origin > 0 else '+'} {abs(origin)!r}".removesuffix(".0") if origin else "")
-        for place, origin in zip_longest(model.columns, origins)
-    )
-
-
-def used_features(model: Model, study: Study) -> list[int]:
-    every = columns_of(study.features)
-    return sorted({every[place].feature for place in model.columns})
-
-
-def named_shapes(model: Model, study: Study) -> dict[str, tuple[Shape, ...]]:
-    every, shapes = columns_of(study.features), () if isinstance(model, TreeModel) else model.scaling.shapes
-    named: dict[str, tuple[Shape, ...]] = {}
-    for place, shape in zip(model.columns, shapes, strict=False):
-        if shape:
-            named[every[place].name] = (*named.get(every[place].name, ()), shape)
-    return named
-
-
-class SavedModel(Value):
-    format: int = formats.MODEL.version
-    label: str
-    study: Study
-    threshold: float | None
-    """Two classes only: a probability at or above it predicts the event."""
-    inputs: tuple[str, ...]
-    """The names of the model's columns, in the order that xgboost.json numbers them."""
-    model: Annotated[Model, Field(discriminator="kind")]
-
-    def write(self, folder: Path) -> None:
-        write_atomically(folder / "model.json", self.model_dump_json())
-        if isinstance(self.model, TreeModel):
-            write_atomically(folder / "xgboost.json", self.model.forest.to_xgboost())
-
-    @classmethod
-    def read(cls, folder: Path) -> "SavedModel":
-        if not (folder / "model.json").is_file():
-            hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
-            raise ConsiliumError(f"{folder} holds no model.json, so it is not a run's `model` folder.{hint}")
-        return formats.MODEL.read(folder / "model.json", cls)

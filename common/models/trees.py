@@ -9,11 +9,11 @@ import numpy as np
 from pydantic import model_validator
 
 from common.settings import MAX_BIN, MAX_DEPTH
+from common.study.outcome_kinds import OutcomeKind
 from common.values import Array, Floats32, Ints32, Value
 
 COLUMN, BIN, MISSING_LEFT = range(3)
 LEAF = -1
-LOSS_BITS = 24
 
 
 def origin_for(low: float, high: float) -> float:
@@ -25,22 +25,15 @@ def origin_for(low: float, high: float) -> float:
 
 
 class Bins(Value):
-    """Bin b of a column holds cuts[b - 1] <= float32(x - origin) < cuts[b]. Missing values have one more, the last."""
+    """Bin b of a column holds cuts[b - 1] <= float32(x) < cuts[b]. Missing values have one more, the last."""
 
     cuts: tuple[Floats32, ...]
-    origins: tuple[float, ...] = ()
-    """For each column, or none where all are 0."""
 
     @model_validator(mode="after")
     def _codes_fit_a_byte(self) -> Self:
         if any(cuts.ndim != 1 or len(cuts) > MAX_BIN - 2 for cuts in self.cuts):
             raise ValueError("too many bins")
-        if len(self.origins) not in (0, len(self.cuts)):
-            raise ValueError("origins and cuts differ in number")
         return self
-
-    def origin(self, place: int) -> float:
-        return self.origins[place] if self.origins else 0.0
 
     def widths(self) -> Array:
         """Cells of each column, the missing one included."""
@@ -75,7 +68,7 @@ class Trees(Value):
 
 
 class Forest(Value):
-    """Round by round, a tree for each margin: one margin for two classes, otherwise one for each class."""
+    """Round by round, a tree for each margin."""
 
     bins: Bins
     base: Floats32
@@ -85,20 +78,14 @@ class Forest(Value):
     """[trees, nodes]: sums of hessians, which TreeSHAP weighs the branches by"""
     gains: Floats32
 
-    def to_xgboost(self) -> str:
+    def to_xgboost(self, kind: OutcomeKind) -> str:
         """Features are positional, since XGBoost refuses some characters in names.
 
         The starting margins are in the first round's leaves, and `base_score` adds nothing: XGBoost before 3.1 reads
         only one number there, and silently takes 0.5 for a list.
         """
         margins, count, columns = len(self.base), len(self.covers), str(len(self.bins.cuts))
-        classes = str(margins if margins > 1 else 0)
-        if margins > 1:
-            neutral = "0"
-            objective = {"name": "multi:softprob", "softmax_multiclass_param": {"num_class": classes}}
-        else:
-            neutral = "0.5"  # A probability, whose margin is 0.
-            objective = {"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}}
+        objective, parameters = kind.xgboost_learner()
         model = {
             "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(count)},
             "iteration_indptr": list(range(0, count + 1, margins)),
@@ -110,13 +97,7 @@ class Forest(Value):
             "feature_names": [],
             "feature_types": [],
             "gradient_booster": {"model": model, "name": "gbtree"},
-            "learner_model_param": {
-                "base_score": neutral,
-                "boost_from_average": "0",
-                "num_class": classes,
-                "num_feature": columns,
-                "num_target": "1",
-            },
+            "learner_model_param": {**parameters, "boost_from_average": "0", "num_feature": columns, "num_target": "1"},
             "objective": objective,
         }
         return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":"))

@@ -14,10 +14,8 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from dp_accounting.rdp import compute_epsilon
 
-from common.protocol.plan import Plan
-from common.settings import PrivateTreeSettings
+from common.settings import PrivateTreeSettings, Settings
 
 UNIT = 2**20
 """One patient's largest effect on an answer, as the Euclidean length of the change."""
@@ -32,6 +30,8 @@ _SLACK = 1e-9
 
 @lru_cache(maxsize=64)
 def epsilon_of(rho: float, delta: float) -> float:
+    from dp_accounting.rdp import compute_epsilon  # It takes a second to load.
+
     return float(compute_epsilon(_ORDERS.tolist(), (rho * _ORDERS).tolist(), delta)[0])
 
 
@@ -75,13 +75,13 @@ class Mechanism:
 
     settings: PrivateTreeSettings
     rho: float
-    """The cost of the whole run, if no question is repeated."""
+    """The cost of the whole run."""
     hospitals: int
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
-        (settings,) = (model for model in plan.settings.tree_models if isinstance(model, PrivateTreeSettings))
-        return cls(settings, rho_for(settings.epsilon, settings.delta), len(plan.hospitals("train")))
+    def of(cls, run: Settings, hospitals: int) -> Self:
+        (settings,) = (model for model in run.tree_models if isinstance(model, PrivateTreeSettings))
+        return cls(settings, rho_for(settings.epsilon, settings.delta), hospitals)
 
     @property
     def survey(self) -> Noise:

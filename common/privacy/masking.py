@@ -17,10 +17,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from common.protocol.plan import MAX_HOSPITALS
 from common.values import Array
 
-REACH = 3
+MAX_HOSPITALS = 500
+NEIGHBOURS = 3
 """A hospital masks with this many on either side of it in the roster: every pair, for up to seven hospitals."""
 
 _LIMB_BITS = 48
@@ -77,7 +77,7 @@ def _from_limbs(limbs: Array) -> Array:
 
 def neighbours(name: str, roster: Sequence[str]) -> set[str]:
     place = roster.index(name)
-    return {roster[(place + step) % len(roster)] for step in range(-REACH, REACH + 1)} - {name}
+    return {roster[(place + step) % len(roster)] for step in range(-NEIGHBOURS, NEIGHBOURS + 1)} - {name}
 
 
 class Masks:
@@ -142,14 +142,18 @@ def size_of(layout: Layout) -> int:
     return 8 * sum(_lane_count(kind, shape) for kind, shape in layout)
 
 
-def add_up(layout: Layout, shares: Sequence[bytes | memoryview]) -> list[Array]:
-    """The sum of every hospital's share, in which the masks have cancelled."""
+def summed_lanes(shares: Sequence[bytes | memoryview]) -> Array:
+    """Over every hospital's share, so that the masks cancel."""
     first, *others = (np.frombuffer(share, "<i8") for share in shares)
     lanes = first + others.pop() if others else first.copy()
     for other in others:
         lanes += other
+    return lanes
+
+
+def arrays_in(layout: Layout, lanes: Array) -> list[Array]:
     arrays, start = [], 0
     for kind, shape in layout:
         part = lanes[start : (start := start + _lane_count(kind, shape))]
-        arrays.append((_from_limbs(part.reshape(-1, _LIMBS[kind])) if kind in _LIMBS else part).reshape(shape))
+        arrays.append((_from_limbs(part.reshape(-1, _LIMBS[kind]).copy()) if kind in _LIMBS else part).reshape(shape))
     return arrays

@@ -5,11 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from common.models.predictors import TaggedModel
+from common.models.saved import SavedModel
+from common.privacy.accounting import Mechanism
+from common.privacy.masking import MAX_HOSPITALS
 from common.settings import Settings
 from common.study import Study
 from common.values import Value
-
-MAX_HOSPITALS = 500
 
 Role = Literal["train", "test"]
 
@@ -25,6 +27,10 @@ class Plan(Value):
     settings: Settings
     own_results: bool
     """Whether the coordinator may learn single hospitals' aggregates. All must consent, or none takes part."""
+    saved: SavedModel | None = None
+    """A model to judge without training."""
+    baselines: dict[str, TaggedModel] = Field(default_factory=dict)
+    """Models trained elsewhere, to be judged on the same patients."""
 
     @model_validator(mode="after")
     def _own_results_are_declared(self) -> Self:
@@ -38,6 +44,11 @@ class Plan(Value):
     def group_sizes(self) -> list[int]:
         """Training and test hospitals are summed apart, so each group must be large enough by itself."""
         return [size for size in (len(self.hospitals("train")), len(self.hospitals("test"))) if size]
+
+    @property
+    def mechanism(self) -> Mechanism:
+        """Of a private run."""
+        return Mechanism.of(self.settings, len(self.hospitals("train")))
 
     def digest(self) -> bytes:
         return hashlib.sha256(self.model_dump_json().encode()).digest()

@@ -5,7 +5,6 @@ from enum import StrEnum
 from pydantic import NonNegativeFloat, PositiveInt
 
 from common.protocol.plan import Plan
-from common.settings import BoostSettings
 from common.values import Value
 
 
@@ -77,6 +76,6 @@ class Policy(Value):
             return Reason.MIN_CELL
         if plan.own_results and not self.own_results:
             return Reason.OWN_RESULTS
-        if not self.tree_histograms and any(isinstance(model, BoostSettings) for model in plan.settings.tree_models):
+        if not self.tree_histograms and plan.settings.exact_tree_models:
             return Reason.TREE_HISTOGRAMS
         return None

@@ -14,7 +14,8 @@ from pydantic import Field, JsonValue, StringConstraints, field_validator, model
 from common import formats
 from common.errors import ConsiliumError
 from common.study.conditions import Condition
-from common.study.features import Feature, Name
+from common.study.features import Column, Feature, Name
+from common.study.outcome_kinds import OutcomeKind, outcome_kind
 from common.study.scores import Score
 from common.study.variables import Censored, Outcome, TimeSeries, Variable
 from common.yamlfile import MAX_BYTES, MAX_DEPTH, YamlSection, close_name, read_yaml
@@ -58,6 +59,10 @@ class Study(YamlSection):
         return self.outcome.classes
 
     @cached_property
+    def kind(self) -> OutcomeKind:
+        return outcome_kind(self.classes)
+
+    @cached_property
     def all_variables(self) -> dict[str, Variable]:
         """The auxiliary variables, which no model sees, and then the others."""
         return self.auxiliary | self.variables
@@ -78,6 +83,22 @@ class Study(YamlSection):
     def features(self) -> tuple[Feature, ...]:
         """What models are trained on, in the file's order."""
         return tuple(feature for feature in self.all_features.values() if feature.variable in self.variables)
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """The features, with each category coded one-hot. Pooled moments are in this order."""
+        columns: list[Column] = []
+        for index, feature in enumerate(self.features):
+            if feature.kind == "category":
+                columns += [Column(f"{feature.name}={name}", index, k, False) for k, name in enumerate(feature.levels)]
+            else:
+                columns.append(Column(feature.name, index, None, feature.kind == "number"))
+        return tuple(columns)
+
+    @cached_property
+    def first_columns(self) -> tuple[int, ...]:
+        """For each feature, where in `columns` its own begin."""
+        return tuple(place for place, column in enumerate(self.columns) if not column.level)
 
     @property
     def exclusion_reasons(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
-"""A feature: one column of the table that models are trained on."""
+"""Features, which are what is known of each patient, and the columns that they are coded as."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import StringConstraints
 
@@ -23,3 +23,12 @@ class Feature:
     range: tuple[float, float] | None = None
     unit: str = ""
     variable: str = ""
+
+
+class Column(NamedTuple):
+    """A number, a flag, or one level of a category. The coding follows from the study alone."""
+
+    name: str
+    feature: int
+    level: int | None
+    numeric: bool

@@ -8,7 +8,7 @@ import yaml
 from pydantic import ConfigDict, Field, PositiveFloat, ValidationError
 
 from common.errors import ConsiliumError
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from common.settings import Candidate, FeatureGroup, Settings
 from common.study import Study, load_study
 from common.values import V, Value

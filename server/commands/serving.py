@@ -8,8 +8,9 @@ from common.addresses import address_in_force
 from common.command import log
 from common.errors import ConsiliumError
 from common.models.limits import check_run_size
+from common.privacy.masking import MAX_HOSPITALS
 from common.protocol.certificates import Identity, check_issued, to_text
-from common.protocol.plan import MAX_HOSPITALS, Member
+from common.protocol.plan import Member
 from server.app import coordinate
 from server.commands import terminal
 from server.commands.configuration import ServerConfig
@@ -17,7 +18,7 @@ from server.federation.attendance import HospitalLost
 from server.federation.checkpoint import CHECKPOINT_FILE
 from server.federation.enrolment import Authority
 from server.federation.grid import GrpcGrid
-from server.federation.roster import Declined
+from server.federation.messenger import Declined
 from server.job import Job, claimed
 
 

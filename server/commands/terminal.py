@@ -10,8 +10,8 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from common.analysis.federation import Progress
 from common.command import log
+from server.federation.exchange import Progress
 from server.results import HEADLINE, Performance, Results
 
 _HEADINGS = ("AUC", "AUPRC", "Accuracy", "Precision", "Recall", "F1")

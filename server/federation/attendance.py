@@ -30,14 +30,14 @@ class Attendance:
         self, members: Mapping[str, Member], online: Callable[[], Iterable[int]], send: Send, wait_s: float
     ) -> None:
         self._names = {member.certificate: name for name, member in members.items()}
-        self._online, self._send, self._wait_s = online, send, wait_s
+        self._online, self._send, self.wait_s = online, send, wait_s
         self._ignored_until: dict[int, float] = {}
         self.nodes: dict[str, int] = {}
         self.policies: dict[str, Policy] = {}
 
     def lost(self, names: Iterable[str]) -> HospitalLost:
         return HospitalLost(
-            f"No answer from {', '.join(names)} within {self._wait_s:g} s (wait_s). "
+            f"No answer from {', '.join(names)} within {self.wait_s:g} s (wait_s). "
             "Check that each runs `python -m client`, what it prints, and that it can reach this coordinator."
         )
 
@@ -62,7 +62,7 @@ class Attendance:
     def _greet(self, nodes: list[int]) -> None:
         hello = Hello(nonce=secrets.token_bytes(16))
         question = Payload.of({"kind": Hello.__name__, "question": hello})
-        replies = self._send(dict.fromkeys(nodes, question), min(self._wait_s, _GREETING_S))
+        replies = self._send(dict.fromkeys(nodes, question), min(self.wait_s, _GREETING_S))
         for node in nodes:
             try:
                 self._identify(node, hello, replies.get(node))

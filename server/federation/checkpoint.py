@@ -1,78 +1,99 @@
-"""A run's finished steps and the state of its current loop, saved so that it can go on after the coordinator dies."""
+"""A run's totals so far, in the order of its questions. To resume is to run the analysis over them again."""
 
+import os
 import secrets
 import time
-from collections.abc import Callable
+import zlib
+from collections import deque
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import msgpack
+
+from common import formats
 from common.errors import ConsiliumError
 from common.files import write_atomically
-from common.formats import CHECKPOINT
-from common.values import V, Value, pack, unpack
+from common.values import pack, unpack
 
 CHECKPOINT_FILE = "checkpoint.bin"
 _EVERY_S = 1.0
 
 
-def inner(name: str, part: str) -> str:
-    """No model's label has this separator, as `mlp/fedbn` has a slash."""
-    return f"{name}: {part}"
-
-
 class Checkpoint:
+    """A header and then entries, in msgpack. It is only added to, so a crash can tear only the last entry."""
+
     def __init__(self, path: Path | None, plan_digest: bytes) -> None:
-        self._path, self._plan, self._saved_at = path, plan_digest, time.monotonic()
+        self.path, self._plan = path, plan_digest
         self.run = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
         self.data_tags: dict[str, bytes] = {}
-        self._entries: dict[str, Any] = {}
-        self.resumed = path is not None and path.exists()
-        if path and self.resumed:
-            self._load(path)
+        self._ahead: deque[tuple[bytes, bytes, int]] = deque()
+        """The entries that have yet to be replayed: each one's key, its value, and where in the file it ends."""
+        self._end = 0
+        self._unwritten: list[bytes] = []
+        self._written_at = time.monotonic()
 
-    def _load(self, path: Path) -> None:
+    def load(self) -> bool:
+        """Whether there is a run to resume."""
+        if self.path is None or not self.path.exists():
+            return False
         try:
-            saved = unpack(path.read_bytes())
-            if CHECKPOINT.check(path, saved["format"]) < CHECKPOINT.version:
-                raise ConsiliumError(
-                    f"{path.parent} holds an unfinished run of an earlier release, which this one cannot resume. "
-                    "Finish it with that release, or start again with another `out`."
-                )
-            plan, self.run, self.data_tags, self._entries = (saved[key] for key in ("plan", "run", "data", "entries"))
-        except (ValueError, TypeError, LookupError) as error:
-            raise ConsiliumError(f"{path} is damaged. Start again with another `out`.") from error
-        if plan != self._plan:
+            with self.path.open("rb") as file:
+                self._read(self.path, file)
+        except (ValueError, TypeError, LookupError, msgpack.OutOfData) as error:
+            raise ConsiliumError(f"{self.path} is damaged. Start again with another `out`.") from error
+        return True
+
+    def _read(self, path: Path, file: BinaryIO) -> None:
+        stream = msgpack.Unpacker(file, max_buffer_size=0)
+        header = stream.unpack()
+        if formats.CHECKPOINT.check(path, header["format"]) < formats.CHECKPOINT.version:
+            raise ConsiliumError(
+                f"{path.parent} holds an unfinished run of an earlier release, which this one cannot resume. "
+                "Finish it with that release, or start again with another `out`."
+            )
+        if header["plan"] != self._plan:
             raise ConsiliumError(
                 f"{path.parent} holds an unfinished run with another study, roster or settings. "
                 "Resume it with the same command as before, or choose another `out`."
             )
+        self.run, self.data_tags, self._end = header["run"], header["data"], stream.tell()
+        for key, value, checksum in stream:
+            if zlib.crc32(key + value) != checksum:
+                raise ValueError("an entry has changed")
+            self._ahead.append((key, value, stream.tell()))
 
-    def get(self, name: str, kind: type[V]) -> V | None:
-        return kind.model_validate(self._entries[name]) if name in self._entries else None
+    def recall(self, key: bytes) -> Any:
+        """The next entry. If that was for another question, it and all after it no longer hold, and this is None."""
+        if not self._ahead or self._ahead[0][0] != key:
+            self._ahead.clear()
+            return None
+        _, value, self._end = self._ahead.popleft()
+        return unpack(value)
 
-    def step(self, name: str, kind: type[V], compute: Callable[[], V]) -> V:
-        """Computed once, however often the run is resumed. It replaces the states saved under its `inner` names."""
-        if (value := self.get(name, kind)) is None:
-            value = compute()
-            self._entries = {key: entry for key, entry in self._entries.items() if not key.startswith(inner(name, ""))}
-            self._entries[name] = value
-            self._write()
-        return value
+    def record(self, key: bytes, value: object) -> None:
+        """It reaches the disk within about a second."""
+        packed = pack(value)
+        self._unwritten.append(pack((key, packed, zlib.crc32(key + packed))))
+        if time.monotonic() - self._written_at > _EVERY_S:
+            self.write()
 
-    def note(self, name: str, state: Callable[[], Value]) -> None:
-        """Called after every step of a loop, and saved about once a second."""
-        if self._path and time.monotonic() - self._saved_at > _EVERY_S:
-            self._entries[name] = state()
-            self._write()
-
-    def _write(self) -> None:
-        if self._path:
-            saved = {"format": CHECKPOINT.version, "plan": self._plan, "run": self.run, "data": self.data_tags}
-            write_atomically(self._path, pack(saved | {"entries": self._entries}), private=True)
-            self._saved_at = time.monotonic()
+    def write(self) -> None:
+        if self.path is None or not self._unwritten:
+            return
+        if not self._end:
+            header = {"format": formats.CHECKPOINT.version, "plan": self._plan, "run": self.run, "data": self.data_tags}
+            write_atomically(self.path, pack(header), private=True)
+            self._end = self.path.stat().st_size
+        with self.path.open("r+b") as file:
+            file.truncate(file.seek(self._end))
+            file.writelines(self._unwritten)
+            file.flush()
+            os.fsync(file.fileno())
+            self._end, self._unwritten, self._written_at = file.tell(), [], time.monotonic()
 
     def remove(self) -> None:
-        if self._path:
-            drafts = self._path.parent.glob(f".{self._path.name}.*")  # of a coordinator that was killed as it wrote
-            for path in (self._path, *drafts):
+        self._unwritten = []
+        if self.path:
+            drafts = self.path.parent.glob(f".{self.path.name}.*")  # of a coordinator that was killed as it wrote
+            for path in (self.path, *drafts):
                 path.unlink(missing_ok=True)

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from common.analysis.fitting import Loss
 from common.parts import Part
 from common.study import Study
 from common.values import Array
 from server.publication.cells import is_small
-from server.results import Loss, Population
+from server.results import Population
 
 
 def shown_losses(losses: Iterable[Loss], census: Mapping[Part, Array], min_cell: int) -> tuple[Loss, ...]:

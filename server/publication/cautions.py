@@ -1,12 +1,11 @@
 """What a reader should know before trusting a result."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from math import sqrt
 
 from common.analysis.evaluation.measurement import Measured
-from common.analysis.preparation import Overview
+from common.analysis.overview import Overview
 from common.analysis.shaping import bulk_deviation
-from common.models.columns import columns_of
 from common.parts import Part
 from common.study import Study
 
@@ -17,8 +16,8 @@ GROSSLY = 1.5
 _BEYOND_CHANCE = 3  # standard errors
 
 
-def _calibration_faults(measured: Measured, classes: Sequence[str], factor: float) -> Iterator[str]:
-    for name, bands in zip(classes[-len(measured.series) :], measured.series, strict=True):
+def _calibration_faults(measured: Measured, factor: float) -> Iterator[str]:
+    for name, bands in zip(measured.kind.modelled_names, measured.series, strict=True):
         expected, patients = float(bands.scores.sum()), bands.events + bands.others
         # Whichever side of the outcome is rarer shows the error.
         sides = ((bands.events, expected), (bands.others, patients - expected))
@@ -34,10 +33,10 @@ def _calibration_faults(measured: Measured, classes: Sequence[str], factor: floa
             yield "the risks are far too close together, with the high ones too low and the low ones too high"
 
 
-def miscalibration(held_out: Mapping[Part, Measured], classes: Sequence[str], factor: float = GROSSLY) -> Iterator[str]:
-    """Gross, and beyond chance. The text gives no figure, since those of a part with few events are hidden."""
-    for part, measured in held_out.items():
-        if faults := list(_calibration_faults(measured, classes, factor)):
+def miscalibration(by_part: Mapping[Part, Measured], factor: float = GROSSLY) -> Iterator[str]:
+    """Gross, beyond chance, and in held-out patients. It gives no figure: a part with few events hides those."""
+    for part, measured in by_part.items():
+        if part != "train" and (faults := list(_calibration_faults(measured, factor))):
             yield f"Do not act on this model's risks. Among {part} patients, {', and '.join(faults)}."
 
 
@@ -48,7 +47,7 @@ def driven_by_extremes(
 
     A fit gives no weight to patients of whom it is sure. If it is wrong to be, their extreme values count too.
     """
-    every, names = columns_of(study.features), []
+    every, names = study.columns, []
     for place, cells in overview.cells.items():
         name = every[place].name
         bulk = bulk_deviation(cells, min_cell) if name in weighted else 0
@@ -61,17 +60,10 @@ def driven_by_extremes(
         )
 
 
-def drift_caution(overview: Overview) -> str:
-    return (
-        f"At some hospital the mean is far from the others' for: {', '.join(overview.drifting)}. "
-        "That may be a wrong unit; its operator has been told."
-    )
-
-
 def cautions(overview: Overview, predictors: int, judged_on: Part, threshold: float | None) -> Iterator[str]:
     """The text repeats no count, since it may be hidden."""
     if overview.drifting:
-        yield drift_caution(overview)
+        yield overview.drift_caution
     if "train" in overview.census and 0 < overview.census["train"].min() < EVENTS_PER_PREDICTOR * predictors:
         yield (
             f"The rarest outcome has fewer than {EVENTS_PER_PREDICTOR} training patients for each of the model's "

@@ -4,20 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from common.analysis.preparation import Overview, level_counts
-from common.models.columns import columns_of
+from common.analysis.moments import level_counts
+from common.analysis.overview import Overview
 from common.models.familiarity import Familiar
-from common.models.predictors import Model, used_features
+from common.models.predictors import Model
 from common.study import Study
 
 
-def _first_columns(study: Study) -> dict[int, int]:
-    return {column.feature: place for place, column in reversed(list(enumerate(columns_of(study.features))))}
-
-
 def blank_everywhere(study: Study, overview: Overview, model: Model, *, is_saved: bool) -> Iterator[str]:
-    first = _first_columns(study)
-    needed = used_features(model, study) if is_saved else range(len(study.features))
+    first = study.first_columns
+    needed = model.design.features if is_saved else range(len(study.features))
     if names := ", ".join(study.features[one].name for one in needed if not overview.spread.present[first[one]]):
         effect = "The model is judged without" if is_saved else "The model has learned nothing of"
         yield f"{effect} these variables, since no patient has a value: {names}. Check the export, units and ranges."
@@ -45,8 +41,10 @@ def input_cautions(study: Study, overview: Overview, model: Model, min_cell: int
             "there, which weakens the model."
         )
     # In a run that trains, the survey counts the training patients' own few exceptions too.
-    first, fewest = _first_columns(study), 1 if is_saved else 2 * min_cell
-    found = [text for one in model.familiar for text in _novelties(study, overview, one, first[one.feature], fewest)]
+    first, fewest = study.first_columns, 1 if is_saved else 2 * min_cell
+    found = [
+        text for one in model.design.familiar for text in _novelties(study, overview, one, first[one.feature], fewest)
+    ]
     if found:
         yield (
             f"Patients have inputs that training did not see: {'; '.join(found)}. A new level or a code counts as "

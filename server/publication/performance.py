@@ -1,7 +1,6 @@
-"""A predictor's measures on one slice. A rate is hidden with the counts that it would give away."""
+"""A predictor's measures on one slice."""
 
 import math
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,16 +8,13 @@ import numpy as np
 
 from common.analysis.evaluation.bands import Bands
 from common.analysis.evaluation.measurement import Measured
-from common.analysis.intervals import around, wilson
-from common.values import Array
-from server.publication.cells import band_starts, is_small, lower_bound, margins_give_away
-from server.results import ClassPerformance, Curve, Performance, Rates
+from common.analysis.intervals import around
+from server.publication.cells import band_starts, is_small
+from server.publication.outcome_rates import add_rates
+from server.results import ClassPerformance, Curve, Performance
 
 _CURVE_POINTS = 200
 _FEW_VALUES = 30
-
-ClassRates = dict[str, list[float | None]]
-"""By the rate's name, and then by class. None has nothing to divide by."""
 
 
 def _curve(bands: Bands, min_cell: int, divide_at: int) -> Curve:
@@ -72,60 +68,7 @@ def _discrimination(bands: Bands, is_probability: bool) -> dict[str, Any]:
     return found
 
 
-def _rates(confusion: Array) -> ClassRates:
-    right, true, predicted = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
-    return {
-        name: [count / among if among else None for count, among in zip(right, totals, strict=True)]
-        for name, totals in (("precision", predicted), ("recall", true), ("f1", (true + predicted) / 2))
-    }
-
-
-def _means(rates: ClassRates, weights: Array) -> dict[str, float | None]:
-    """Each over the classes that have that rate."""
-    means: dict[str, float | None] = {}
-    for name, values in rates.items():
-        known = [(value, weight) for value, weight in zip(values, weights, strict=True) if value is not None]
-        total = sum(weight for _, weight in known)
-        means[name] = sum(value * weight for value, weight in known) / total if total else None
-    return means
-
-
-def _at_threshold(confusion: Array, min_cell: int, found: dict[str, Any]) -> ClassRates:
-    """Adds what the confusion matrix gives to `found`, and returns each class's rates if they may be shown."""
-    right, total = int(np.trace(confusion)), int(confusion.sum())
-    shares = {"accuracy": (right, total)}
-    found["hidden"] = bool(is_small(confusion, min_cell).any())
-    rates = _rates(confusion)
-    if len(confusion) == 2:
-        (tn, fp), (fn, tp) = confusion.tolist()
-        if found["hidden"]:
-            bounds = {"recall": lower_bound(tp, fn, min_cell), "specificity": lower_bound(tn, fp, min_cell)}
-            found["at_least"] = {name: bound for name, bound in bounds.items() if bound is not None}
-            return {}
-        rates = rates if tp + fn else {"precision": rates["precision"]}
-        found |= {name: values[1] for name, values in rates.items()}
-        shares |= {
-            "recall": (tp, tp + fn),
-            "specificity": (tn, tn + fp),
-            "precision": (tp, tp + fp),
-            "npv": (tn, tn + fn),
-        }
-    elif found["hidden"] and margins_give_away(confusion, min_cell):
-        rates = {}
-        if is_small(np.array([right, total - right]), min_cell).any():
-            return {}
-    else:
-        found |= _means(rates, np.ones(len(confusion)))
-        found["weighted"] = Rates(**_means(rates, confusion.sum(axis=1)))
-    if not found["hidden"]:
-        found["confusion"] = confusion.tolist()
-    for name, (count, among) in shares.items():
-        if among:
-            found[name], found["intervals"][name] = count / among, wilson(count, among)
-    return rates
-
-
-def performance(measured: Measured, classes: Sequence[str], min_cell: int, *, brief: bool = False) -> Performance:
+def performance(measured: Measured, min_cell: int, *, brief: bool = False) -> Performance:
     """`brief` leaves out curves and the threshold's counts, for a slice that lies within a published one."""
     counts, total = measured.classes, int(measured.classes.sum())
     if not total or is_small(counts, min_cell).any():
@@ -133,20 +76,24 @@ def performance(measured: Measured, classes: Sequence[str], min_cell: int, *, br
     if (digits := digits_allowed(measured, min_cell)) == 0:
         return Performance(n=total, classes=tuple(counts.tolist()), hidden=True)
     found: dict[str, Any] = {"n": total, "classes": counts.tolist(), "intervals": {}}
-    rates = {} if brief or measured.confusion is None else _at_threshold(measured.confusion, min_cell, found)
-    by_class = {}
-    for place, bands in enumerate(measured.series, start=len(classes) - len(measured.series)):
+    kind, rates, by_class = measured.kind, {}, {}
+    if not brief and measured.confusion is not None:
+        found["hidden"] = bool(is_small(measured.confusion, min_cell).any())
+        rates = add_rates(kind, measured.confusion, min_cell, found)
+        if not found["hidden"]:
+            found["confusion"] = measured.confusion.tolist()
+    for place, bands in zip(kind.modelled, measured.series, strict=True):
         own = rounded(_discrimination(bands, measured.is_probability), digits) | {
             name: rate[place] for name, rate in rates.items()
         }
         if bands.estimable and not brief:
             published = measured.threshold is not None and "confusion" in found
             own["curve"] = _curve(bands, min_cell, bands.first_band_at(measured.threshold or 0) if published else 0)
-        by_class[classes[place]] = ClassPerformance(**own)
+        by_class[kind.classes[place]] = ClassPerformance(**own)
     if all(bands.estimable for bands in measured.series):
         found |= {name: np.mean([getattr(one, name) for one in by_class.values()]) for name in ("auc", "auprc")}
-    if len(classes) == 2:
-        event = by_class[classes[1]]
+    if "observed_expected" in kind.measures:
+        (event,) = by_class.values()
         found["observed_expected"] = event.observed_expected
         intervals = {"auc": event.auc_interval, "observed_expected": event.observed_expected_interval}
         found["intervals"] |= {name: interval for name, interval in intervals.items() if interval}

@@ -4,12 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from common.analysis.federation import Federation
-from common.analysis.preparation import Overview, Spread, level_counts
+from common.analysis.analyse import Analysis
+from common.analysis.moments import Spread, level_counts
+from common.analysis.overview import OwnPatients
 from common.analysis.quantiles import Cells
-from common.models.columns import columns_of
-from common.parts import Part
-from common.protocol.questions.preparation import Flow, Moments
 from common.study import Study
 from common.study.features import Feature
 from common.values import Array
@@ -24,40 +22,36 @@ def _rounded(value: float, sd: float) -> float:
     return float(f"{value:.{4 + shared}g}")
 
 
-def patient_flow(federation: Federation, kept: int) -> PatientFlow:
-    min_cell, excluded = federation.plan.settings.min_cell, federation.total(Flow()).excluded
+def patient_flow(study: Study, excluded: Array, kept: int, min_cell: int) -> PatientFlow:
     # Hiding the number of rows read protects every small reason at once.
     small = is_small(excluded, min_cell)
     counts = (None if hide else int(count) for count, hide in zip(excluded, small, strict=True))
     return PatientFlow(
         read=None if small.any() or is_small(kept, min_cell) else kept + int(excluded.sum()),
-        excluded=dict(zip(federation.plan.study.exclusion_reasons, counts, strict=True)),
+        excluded=dict(zip(study.exclusion_reasons, counts, strict=True)),
     )
 
 
-def _cells(feature: Feature, places: list[int], spread: Spread, patients: int) -> Array:
+def _cells(feature: Feature, place: int, spread: Spread, patients: int) -> Array:
     """A feature's patients by level, or those with a number, and last those with none."""
-    present = int(spread.present[places[0]])
-    counts = level_counts(feature, places[0], spread).tolist()
+    present = int(spread.present[place])
+    counts = level_counts(feature, place, spread).tolist()
     levels = {"number": [present], "flag": counts[::-1], "category": counts}[feature.kind]
     return np.array([*levels, patients - present])
 
 
-def _places(study: Study) -> list[list[int]]:
-    """Each feature's columns."""
-    places: list[list[int]] = [[] for _ in study.features]
-    for place, column in enumerate(columns_of(study.features)):
-        places[column.feature].append(place)
-    return places
+def features_with_small_cells(study: Study, spread: Spread, patients: int, min_cell: int) -> set[str]:
+    pairs = zip(study.features, study.first_columns, strict=True)
+    return {one.name for one, place in pairs if is_small(_cells(one, place, spread, patients), min_cell).any()}
 
 
-def features_with_small_cells(federation: Federation, part: Part, patients: int) -> set[str]:
-    study, centre = federation.plan.study, np.zeros(len(columns_of(federation.plan.study.features)))
-    spread = Spread.of(federation.total(Moments(parts=(part,), centre=centre)), centre)
-    cells = {
-        one.name: _cells(one, its, spread, patients) for one, its in zip(study.features, _places(study), strict=True)
-    }
-    return {name for name, counts in cells.items() if is_small(counts, federation.plan.settings.min_cell).any()}
+def hospitals_to_hide(own: Mapping[str, OwnPatients], judged: int, min_cell: int) -> dict[str, bool]:
+    """One decision for Table 1's outcomes and for each hospital's performance, since either would undo the other's."""
+    if not own:
+        return {}
+    table = np.array([[*counts[judged], *(counts.sum(axis=0) - counts[judged])] for counts, _ in own.values()])
+    tiny = withheld_rows(table.sum(axis=1, keepdims=True), min_cell)
+    return dict(zip(own, withheld_rows(table, min_cell, tiny).tolist(), strict=True))
 
 
 def _described(
@@ -83,34 +77,27 @@ def _described(
     return Described(missing=counts[-1], mean=mean, sd=_rounded(sd, sd), quartiles=quartiles)
 
 
-def describe(
-    federation: Federation,
-    overview: Overview,
-    own: Mapping[str, Array],
-    outcomes_hidden: Mapping[str, bool],
-) -> tuple[Population, dict[str, Population]]:
-    """Pooled, and for each hospital in `own`. Its values are [parts, classes]."""
-    parts, spread, census = tuple(overview.census), overview.spread, np.array(list(overview.census.values()))
-    study, min_cell = federation.plan.study, federation.plan.settings.min_cell
-    total = int(census.sum())
-    answers = federation.each(Moments(parts=parts, centre=spread.mean)) if own else {}
-    spreads = [Spread.of(sums, spread.mean) for sums in answers.values()]
-    sizes = np.array([counts.sum() for counts in own.values()], int)
+def describe(analysis: Analysis, outcomes_hidden: Mapping[str, bool]) -> tuple[Population, dict[str, Population]]:
+    """Pooled, and for each hospital that gave its own sums."""
+    overview, own, study = analysis.overview, analysis.own_patients, analysis.plan.study
+    spread, census = overview.spread, np.array(list(overview.census.values()))
+    total, min_cell = int(census.sum()), analysis.plan.settings.min_cell
+    spreads, sizes = [one.spread for one in own.values()], np.array([one.classes.sum() for one in own.values()], int)
     size_hidden = withheld_rows(sizes[:, None], min_cell)
 
     pooled: dict[str, Described] = {}
     by_hospital: dict[str, dict[str, Described]] = {name: {} for name in own}
-    for feature, its in zip(study.features, _places(study), strict=True):
-        counts = shown(_cells(feature, its, spread, total), min_cell)
-        pooled[feature.name] = _described(feature, counts, spread, its[0], min_cell, overview.cells.get(its[0]))
+    for feature, place in zip(study.features, study.first_columns, strict=True):
+        counts = shown(_cells(feature, place, spread, total), min_cell)
+        pooled[feature.name] = _described(feature, counts, spread, place, min_cell, overview.cells.get(place))
         if not own:
             continue
-        table = np.array([_cells(feature, its, one, size) for one, size in zip(spreads, sizes, strict=True)])
+        table = np.array([_cells(feature, place, one, size) for one, size in zip(spreads, sizes, strict=True)])
         hidden = withheld_rows(table, min_cell, size_hidden) | (None in counts)
         # The pooled mean, less the others', would be the mean of a hospital that has only a few values.
         no_mean = withheld_rows(table[:, :-1].sum(axis=1, keepdims=True), min_cell, size_hidden)
         for name, one, row, hide, bare in zip(own, spreads, table.tolist(), hidden, no_mean, strict=True):
-            described = _described(feature, [None] * len(row) if hide else row, one, its[0], min_cell)
+            described = _described(feature, [None] * len(row) if hide else row, one, place, min_cell)
             by_hospital[name][feature.name] = described.model_copy(update={"mean": None, "sd": None} if bare else {})
 
     def outcome(counts: Array, hide: bool) -> dict[str, int | None]:
@@ -124,7 +111,7 @@ def describe(
     return Population(n=None if part_is_tiny else total, outcome=outcome(census, part_hides), variables=pooled), {
         name: Population(
             n=None if tiny else int(size),
-            outcome=outcome(own[name], part_hides or bool(tiny) or outcomes_hidden[name]),
+            outcome=outcome(own[name].classes, part_hides or bool(tiny) or outcomes_hidden[name]),
             variables=by_hospital[name],
         )
         for name, size, tiny in zip(own, sizes, size_hidden, strict=True)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from common.analysis.fitting import Loss
 from common.analysis.intervals import wilson
 from common.values import Array
 from server.report.canvas import COLOURS
 from server.report.lines import Line, Panel
-from server.results import ClassPerformance, Curve, Loss, Performance
+from server.results import ClassPerformance, Curve, Performance
 
 DIAGONAL = Line("", (0, 1), (0, 1), "reference")
 ROC_AXES = ("1 \N{MINUS SIGN} specificity", "Sensitivity")

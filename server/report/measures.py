@@ -1,10 +1,10 @@
 """The tables of one or more predictors' performance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from common.parts import Part
 from server.report.tables import Cell, Row, Table, absent, at_least, count, number, p_value
-from server.results import Comparison, Performance, Rates, Results
+from server.results import Comparison, Performance, Results
 
 PART_NAMES: dict[Part, str] = {"train": "Training", "validation": "Validation", "test": "Test"}
 NAMES = {
@@ -21,9 +21,6 @@ NAMES = {
     "calibration_intercept": "Calibration intercept",
     "calibration_slope": "Calibration slope",
 }
-_CLINICAL_NAMES = {"precision": "Precision (positive predictive value)", "recall": "Recall (sensitivity)"}
-_MEANS = "A mean of precision, recall or F1 leaves out any class for which it is not estimable."
-_OF_ANY_CLASSES = ("auc", "auprc", "accuracy", "precision", "recall", "f1", "brier")
 
 
 def measure(performance: Performance, name: str, *, interval: bool = True) -> Cell:
@@ -45,21 +42,13 @@ def class_counts(performance: Performance, classes: Sequence[str]) -> list[Cell]
     return [count(n, performance.n) for n in performance.classes or [None] * len(classes)]
 
 
-def performance_table(results: Results) -> Table:
+def performance_table(results: Results, titles: Mapping[str, str], note: str) -> Table:
     classes, parts = results.study.classes, parts_shown(results)
-    columns, two = [results.metrics[part] for part in parts], len(classes) == 2
+    columns = [results.metrics[part] for part in parts]
     counts = zip(classes, *(class_counts(one, classes) for one in columns), strict=True)
     rows: list[Row] = [["Patients", *(count(one.n) for one in columns)]]
     rows += [[f"Outcome {name}", *cells] for name, *cells in counts]
-    for name in NAMES if two else _OF_ANY_CLASSES:
-        title = _CLINICAL_NAMES.get(name, NAMES[name]) if two else NAMES[name]
-        rows.append([title, *(measure(one, name) for one in columns)])
-    note = (
-        f"A patient is called high risk at a predicted probability of {results.threshold:.3g} or more."
-        if results.threshold is not None
-        else "Each patient is given the most probable class. AUC, AUPRC, precision, recall and F1 are macro means. "
-        + _MEANS
-    )
+    rows += [[titles[name], *(measure(one, name) for one in columns)] for name in results.study.kind.measures]
     header = ["Measure", *(PART_NAMES[part] for part in parts)]
     return Table("performance", "Performance, with 95% intervals", header, rows, note)
 
@@ -72,27 +61,6 @@ def confusion_table(performance: Performance, classes: Sequence[str], patients: 
     ]
     header = ["True outcome", *(f"Predicted {name}" for name in classes)]
     return Table("confusion", f"Confusion matrix, {patients}", header, rows, "Percentages are of the row.")
-
-
-def class_table(name: str, caption: str, performance: Performance, classes: Sequence[str]) -> Table:
-    """Each class against the rest (Nan et al., Table 2). With two classes, the event only."""
-
-    def rates(of: Rates | None) -> list[Cell]:
-        return [number(getattr(of, rate, None), hidden=performance.hides(rate)) for rate in Rates.model_fields]
-
-    rows: list[Row] = []
-    counts = dict(zip(classes, class_counts(performance, classes), strict=True))
-    for label in classes[1:] if len(classes) == 2 else classes:
-        one = performance.by_class.get(label)
-        unjudged = absent(hidden=performance.hidden and counts[label].value not in (0, performance.n))
-        areas = [number(one.auc, one.auc_interval), number(one.auprc)] if one else [unjudged] * 2
-        rows.append([label, counts[label], *rates(one), *areas])
-    if len(classes) > 2:
-        everyone, areas = count(performance.n), [measure(performance, "auc"), measure(performance, "auprc")]
-        rows.append(["Macro mean", everyone, *rates(performance), *areas])
-        rows.append(["Weighted mean", everyone, *rates(performance.weighted), "", ""])
-    header = ["Class", "Patients", "Precision", "Recall", "F1", "AUC", "AUPRC"]
-    return Table(name, caption, header, rows, _MEANS if len(classes) > 2 else "")
 
 
 def predictors_table(
@@ -128,3 +96,12 @@ def matched_table(results: Results) -> Table | None:
         "of patients without the event who are called low risk."
     )
     return Table("matched-sensitivity", "At the sensitivity of each score", header, rows, note) if rows else None
+
+
+def judged_patients(results: Results) -> str:
+    return f"{PART_NAMES[results.judged_on].lower()} patients"
+
+
+def of_this_kind(results: Results, measures: Iterable[str]) -> list[str]:
+    """Those that the study's kind of outcome has."""
+    return [name for name in measures if name in results.study.kind.measures]

@@ -1,6 +1,6 @@
 """What the model learned: its training, its odds ratios, and what drives its predictions."""
 
-from common.models.predictors import Shape
+from common.models.design import Shape
 from server.report import curves
 from server.report.canvas import Plot
 from server.report.lines import line_plot
@@ -49,8 +49,9 @@ def importance_plot(name: str, explanation: Explanation) -> Plot | None:
         f"{PART_NAMES[explanation.part].lower()} patients: the top {len(top)} of {len(explanation.importance)}. "
         "This describes the model, and is no evidence of cause."
     )
-    series = explanation.classes if len(explanation.classes) > 1 else ()
-    return bar_plot(name, caption, [Bars("Pooled importance", "Mean absolute SHAP value (log-odds)", top)], series)
+    return bar_plot(
+        name, caption, [Bars("Pooled importance", "Mean absolute SHAP value (log-odds)", top)], explanation.classes
+    )
 
 
 def agreement_table(explanation: Explanation) -> Table | None:

@@ -52,8 +52,7 @@ def _per(power: int, unit: str | None) -> str:
 
 def _terms(results: Results) -> dict[str, _Term]:
     """By label. With more than two classes, a number has one step for all of them."""
-    classes = results.study.classes
-    prefixes = [f"{outcome}: " for outcome in classes[1:]] if len(classes) > 2 else [""]
+    prefixes = results.study.kind.term_prefixes()
     numbers = {
         prefix + name: (prefix, name)
         for name, described in results.patients.variables.items()

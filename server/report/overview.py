@@ -1,11 +1,10 @@
 """The plain summary that opens a report."""
 
-from collections.abc import Iterator
-
-from server.report.measures import PART_NAMES, measure
+from server.report.measures import judged_patients, measure
+from server.report.outcome_wording import wording_for
 from server.report.page import Caution, Headline, Section
 from server.report.tables import count
-from server.results import Performance, Results
+from server.results import Results
 
 MODEL_NAMES = {
     "logistic": "logistic regression",
@@ -26,10 +25,6 @@ def several(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def judged_patients(results: Results) -> str:
-    return f"{PART_NAMES[results.judged_on].lower()} patients"
-
-
 def _what_was_done(results: Results) -> str:
     roles, judged = list(results.hospitals.values()), results.metrics[results.judged_on]
     model = MODEL_NAMES.get(results.model, results.model)
@@ -46,48 +41,8 @@ def _what_was_done(results: Results) -> str:
     )
 
 
-def _share(judged: Performance, name: str) -> str | None:
-    if name in judged.at_least:
-        return f"at least {int(round(100 * judged.at_least[name], 6))}%"
-    return None if (value := getattr(judged, name)) is None else f"{value:.0%}"
-
-
-def _two_classes(results: Results, judged: Performance) -> Iterator[str]:
-    event = f"“{results.study.outcome or 'outcome'} = {results.study.classes[1]}”"
-    if judged.auc is not None:
-        yield (
-            f"Given one patient with {event} and one without, the model gives the first the higher risk "
-            f"{judged.auc:.0%} of the time (the AUC; chance is 50%)."
-        )
-    if judged.auc is not None and (found := _share(judged, "recall")) and (spared := _share(judged, "specificity")):
-        yield (
-            f"At a threshold of {results.threshold:.3g} it finds {found} of the patients with {event}, "
-            f"and calls {spared} of the others low risk."
-        )
-    if judged.observed_expected is not None:
-        yield f"For every 100 events that it predicted, {100 * judged.observed_expected:.0f} occurred."
-
-
-def _more_classes(results: Results, judged: Performance) -> Iterator[str]:
-    if judged.accuracy is not None:
-        yield f"It puts {judged.accuracy:.0%} of them in the right one of {len(results.study.classes)} classes."
-    if areas := [f"{one.auc:.2f} for “{name}”" for name, one in judged.by_class.items() if one.auc is not None]:
-        yield f"The AUC of each class against the rest is {', '.join(areas)} (chance is 0.5, and perfect is 1)."
-
-
 def summary_section(results: Results) -> Section:
-    judged, two = results.metrics[results.judged_on], len(results.study.classes) == 2
-    findings = (_two_classes if two else _more_classes)(results, judged)
-    shown = (
-        {
-            "AUC": "auc",
-            "Sensitivity": "recall",
-            "Specificity": "specificity",
-            "Observed / expected": "observed_expected",
-        }
-        if two
-        else {"Macro AUC": "auc", "Accuracy": "accuracy", "Macro F1": "f1"}
-    )
+    judged, wording = results.metrics[results.judged_on], wording_for(results)
     cells = {judged_patients(results).capitalize(): count(judged.n)}
     key = "Brackets hold 95% intervals."
     if (min_cell := results.settings.min_cell) > 1:
@@ -99,8 +54,8 @@ def summary_section(results: Results) -> Section:
         "Summary",
         [
             *map(Caution, results.alarms),
-            " ".join((_what_was_done(results), *findings)),
-            Headline(cells | {title: measure(judged, name) for title, name in shown.items()}),
+            " ".join((_what_was_done(results), *wording.findings())),
+            Headline(cells | {title: measure(judged, name) for title, name in wording.headline.items()}),
             *map(Caution, results.lesser_warnings),
             *results.notes,
             f"{key} A value is “not estimable” where the patients do not allow it, as with no events.",

@@ -121,6 +121,7 @@ def forest_plot(name: str, caption: str, forests: Sequence[ForestPanel]) -> Plot
 
 def _draw_bars(charts: Sequence[Bars], series: Sequence[str]) -> Canvas:
     names = list(dict.fromkeys(name for chart in charts for name in chart.lengths))
+    series = series if series[1:] else ()  # One needs no legend.
     margin = max((text_width(note) for chart in charts for note in chart.notes.values()), default=0.1)
     canvas, panels = _frame(names, [chart.title for chart in charts], margin, len(series))
     looks = [

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from server.report import curves, measures
 from server.report.canvas import Plot
 from server.report.lines import line_plot
-from server.report.measures import NAMES, PART_NAMES, measure
-from server.report.overview import judged_patients
-from server.report.page import Block, Section
+from server.report.measures import NAMES, judged_patients, measure, of_this_kind
+from server.report.outcome_wording import wording_for
+from server.report.page import Section
 from server.report.rows import ForestPanel, ForestRow, forest_plot
 from server.report.tables import Cell, Row, Table, count, mean_of_some, number, size
 from server.results import FOLD_MEASURES, HEADLINE, ByHospital, Performance, Results
@@ -15,37 +15,21 @@ from server.results import FOLD_MEASURES, HEADLINE, ByHospital, Performance, Res
 _SUMMARY = "Random-effects summary"
 
 
-def outcomes(results: Results) -> tuple[str, ...]:
-    """The classes that are judged against the rest."""
-    classes = results.study.classes
-    return classes[1:] if len(classes) == 2 else classes
-
-
 def performance_section(results: Results) -> Section:
-    classes, judged, patients = results.study.classes, results.metrics[results.judged_on], judged_patients(results)
-    blocks: list[Block | None] = [measures.performance_table(results)]
-    if len(classes) == 2:
-        parts = {PART_NAMES[part].lower(): results.metrics[part] for part in reversed(measures.parts_shown(results))}
-        series, held_out = curves.by_predictor(parts, classes[1]), curves.by_predictor({patients: judged}, classes[1])
-        ranking = "How well the model ranks patients. A dot marks the threshold, unless it is hidden."
-        risks = [curves.calibration_panel("Calibration", held_out), curves.decision_panel("Decision curve", held_out)]
-        use = " The model helps a decision at thresholds where its net benefit is above both grey lines."
-    else:
-        blocks.append(measures.class_table("classes", f"Each class against the rest, {patients}", judged, classes))
-        series = curves.by_class(judged)
-        ranking, use = f"How well the model tells each class from the rest, {patients}.", ""
-        risks = [curves.calibration_panel(f"Calibration, {name}", {patients: one}) for name, one in series.items()]
+    judged, patients, wording = results.metrics[results.judged_on], judged_patients(results), wording_for(results)
+    series, ranking = wording.ranked()
     if results.settings.min_cell > 1:
         ranking += " Scores are grouped so that no step reveals a small count, so a curve is coarser than its area."
     panels = [curves.roc_panel("ROC curve", series), curves.precision_recall_panel("Precision and recall", series)]
+    risks, use = wording.risk_panels()
     calibration = f"Predicted against observed risk in up to ten groups of {patients}, with 95% intervals.{use}"
     return Section(
         "Performance",
         [
-            *blocks,
+            *wording.performance_tables(),
             line_plot("discrimination", ranking, panels),
             line_plot("calibration", calibration, risks),
-            measures.confusion_table(judged, classes, patients)
+            measures.confusion_table(judged, results.study.classes, patients)
             or "The confusion matrix is hidden, since it would reveal a small count.",
         ],
     )
@@ -68,18 +52,14 @@ def _cost_table(results: Results) -> Table | None:
 def comparison_section(results: Results) -> Section:
     if not results.comparisons:
         return Section("Comparisons")
-    part, patients, judged = results.judged_on, judged_patients(results), outcomes(results)
+    part, patients, judged = results.judged_on, judged_patients(results), results.study.kind.modelled_names
     # Hospitals alone come last, where a crowd of them turns grey.
     others = sorted(results.comparisons.items(), key=lambda item: item[1].kind == "local")
     every = {results.model: results.metrics[part]} | {name: one.metrics[part] for name, one in others}
     panels = [curves.roc_panel(f"ROC curve, outcome {name}", curves.by_predictor(every, name)) for name in judged]
-    shown, note = list(HEADLINE), ""
-    if len(judged) == 1:
-        shown, note = (
-            [*HEADLINE, "specificity"],
-            "Each is at its own threshold. A score with no cut-off has areas only.",
-        )
-        panels.append(curves.precision_recall_panel("Precision and recall", curves.by_predictor(every, judged[0])))
+    wording = wording_for(results)
+    shown, note = of_this_kind(results, (*HEADLINE, "specificity")), wording.comparison_note
+    panels += wording.comparison_panels(every)
     return Section(
         "Comparisons",
         [
@@ -94,11 +74,11 @@ def comparison_section(results: Results) -> Section:
 
 def _slices_table(results: Results, name: str, heading: str, slices: Mapping[str, Performance]) -> Table:
     classes = results.study.classes
-    shown = ["auc", "auprc", *(["observed_expected"] if len(classes) == 2 else [])]
+    shown = of_this_kind(results, ("auc", "auprc", "observed_expected"))
     shown += [
         key for key in ("calibration_slope", "brier") if any(getattr(one, key) is not None for one in slices.values())
     ]
-    first = len(classes) - len(outcomes(results))
+    first = results.study.kind.modelled.start
     rows: list[Row] = [
         [label, count(one.n), *measures.class_counts(one, classes)[first:], *(measure(one, key) for key in shown)]
         for label, one in slices.items()
@@ -110,7 +90,7 @@ def _slices_table(results: Results, name: str, heading: str, slices: Mapping[str
 def _forests(
     results: Results, name: str, slices: Mapping[str, Performance], pooled: ByHospital | None = None
 ) -> Iterator[Plot | None]:
-    for outcome in outcomes(results):
+    for outcome in results.study.kind.modelled_names:
         forests = []
         for key, reference in (("auc", 0.5), ("observed_expected", 1.0)):
             estimates = {
@@ -120,8 +100,7 @@ def _forests(
             }
             if pooled and (summary := getattr(pooled, key).get(outcome)):
                 estimates[_SUMMARY] = ForestRow(summary.estimate, summary.interval, pooled=True)
-            title = "Discrimination" if key == "auc" else "Calibration"
-            title += f", {outcome}" if len(results.study.classes) > 2 else ""
+            title = wording_for(results).title_for("Discrimination" if key == "auc" else "Calibration", outcome)
             forests.append(ForestPanel(title, NAMES[key], estimates, reference, ratio=key != "auc"))
         caption = (
             f"Outcome “{outcome}”, with 95% intervals. Above 1, more events occurred than the model predicted. "
@@ -170,7 +149,7 @@ def subgroup_section(results: Results) -> Section:
 def cross_validation_section(results: Results) -> Section:
     if not (found := results.cross_validation):
         return Section("Cross-validation")
-    keys = list(FOLD_MEASURES) if len(results.study.classes) == 2 else ["auc", "brier"]
+    keys = of_this_kind(results, FOLD_MEASURES)
     folds = list(found.folds.values())
     rows: list[Row] = [
         [name, *(number(getattr(fold, key), hidden=fold.hidden) for key in keys)] for name, fold in found.folds.items()

@@ -7,6 +7,7 @@ from common.settings import NetworkSettings
 from server.report import curves, measures
 from server.report.lines import line_plot
 from server.report.measures import NAMES, PART_NAMES
+from server.report.outcome_wording import wording_for
 from server.report.overview import MODEL_NAMES, several
 from server.report.page import Block, Section
 from server.report.patients import table_one
@@ -35,7 +36,7 @@ def _compared(number: int, about: str, results: Results, main: str, others: Mapp
         curves.roc_panel(PART_NAMES[part], curves.by_predictor({k: v[part] for k, v in every.items()}, classes[-1]))
         for part in measures.parts_shown(results)
     ]
-    detail = "A dot marks the threshold." if len(classes) == 2 else f"The class “{classes[-1]}” against the rest."
+    detail = wording_for(results).top_curve_note
     renamed = {shown: results.comparisons[label] for label, shown in others.items()}
     return [
         line_plot(f"figure-{number}", f"Figure {number}. {about} {detail}", panels),

@@ -18,12 +18,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from client.cohort import design, split_patients
+from client.split import split_patients
 from common.errors import ConsiliumError
-from common.models.columns import columns_of
+from common.models.design import Design
 from common.parts import TEST, TRAIN, VALIDATION
 from common.settings import BoostSettings, Settings
 from common.study import Study
+from common.study.outcome_kinds import outcome_kind
 from common.values import Array
 from server.results import ClassPerformance, Curve, Performance
 from simulation.partition import Partition
@@ -63,14 +64,14 @@ class Tables:
 
     @classmethod
     def of(cls, study: Study, spread: Partition, settings: Settings) -> "Tables":
-        columns, split = columns_of(study.features), settings.split
+        design, split = Design.unscaled(study.columns), settings.split
         hospitals, tests, sent = {}, [], []
         for name, patients in spread.hospitals.items():
             parts = split_patients(patients, settings.seed, split.validation, split.test)
             if spread.roles[name] == "test":
                 parts[:] = TEST
             train, validation, test = (
-                Sample(design(patients.values, columns, np.flatnonzero(parts == part)), patients.outcome[parts == part])
+                Sample(design.matrix(patients.values, np.flatnonzero(parts == part)), patients.outcome[parts == part])
                 for part in (TRAIN, VALIDATION, TEST)
             )
             tests.append(test)
@@ -143,9 +144,10 @@ def _one_class(event: Array, score: Array) -> ClassPerformance:
 
 def judge(outcome: Array, probabilities: Array, classes: Sequence[str], threshold: float | None) -> Performance:
     """By the same conventions as a run's own measures."""
-    judged = range(1 if len(classes) == 2 else 0, len(classes))
+    kind = outcome_kind(classes)
+    judged = kind.modelled
     by_class = {classes[place]: _one_class(outcome == place, probabilities[:, place]) for place in judged}
-    predicted = probabilities.argmax(axis=1) if threshold is None else (probabilities[:, 1] >= threshold).astype(int)
+    predicted = kind.predicted(probabilities, threshold)
     return Performance(
         n=len(outcome),
         auc=np.mean([one.auc for one in by_class.values() if one.auc is not None]),

@@ -10,6 +10,7 @@ from server.report.canvas import Plot
 from server.report.lines import Panel, line_plot
 from server.report.measures import NAMES, PART_NAMES, measure, parts_shown
 from server.report.methods import versions
+from server.report.outcome_wording import wording_for
 from server.report.overview import several
 from server.report.page import Block, Caution, Page, Section
 from server.report.rows import Bars, bar_plot
@@ -74,7 +75,7 @@ def mean_roc_plot(name: str, lead: str, groups: Sequence[Group]) -> Plot | None:
                 label = arm.label.replace("distribution=", "")
                 lines.append(curves.mean_roc(label, list(filter(None, runs)), style, f"AUC {auc:.3f}"))
         panels.append(Panel(PART_NAMES[part], *curves.ROC_AXES, [curves.DIAGONAL, *curves.thinned(lines)]))
-    macro = " Classes are averaged too." if len(groups[0].jobs[0].results.study.classes) > 2 else ""
+    macro = wording_for(groups[0].jobs[0].results).sweep_note
     return line_plot(name, f"{lead}Mean ROC curves over the seeds, shaded one SD either way.{macro}", panels)
 
 

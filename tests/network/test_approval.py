@@ -8,13 +8,14 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from client.commands.approve import approve
+from client.commands.audit import print_audit
 from client.gate.approval import APPROVALS_FILE
-from client.gate.audit import AUDIT_FILE, print_audit
+from client.gate.audit import AUDIT_FILE
 from common.errors import ConsiliumError
 from common.protocol.certificates import Identity, fingerprint
 from common.protocol.messages import Payload, addressed
 from common.protocol.policy import Policy
-from server.federation.roster import Declined
+from server.federation.messenger import Declined
 from simulation.network import DATA, add_hospital
 from tests.network.deployment import CONSENTING, TRAINING, Deployment, kind_of
 from tests.support import synthetic_table, write_study

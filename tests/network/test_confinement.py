@@ -10,7 +10,7 @@ from flwr.app import Context, RecordDict
 
 from client.supernode import app as supernode_app
 from common.protocol.messages import Payload, act_as_runtime, addressed, to_bytes
-from server.federation.roster import Declined
+from server.federation.messenger import Declined
 from simulation.network import DATA
 from tests.support import unavailable
 

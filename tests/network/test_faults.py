@@ -13,7 +13,7 @@ from common.errors import ConsiliumError
 from common.protocol.certificates import KEY
 from server.app import coordinate
 from server.federation.checkpoint import CHECKPOINT_FILE
-from server.federation.roster import Declined
+from server.federation.messenger import Declined
 from server.job import claimed
 from simulation.network import DATA
 from simulation.relay import Relay
@@ -70,7 +70,7 @@ def test_an_answer_or_a_question_over_the_size_limit_is_a_clear_error(deployment
     monkeypatch.setattr("client.app.MAX_PAYLOAD", 100)
     with pytest.raises(Declined, match="its answer would exceed the message limit"):
         deployment.inline()
-    monkeypatch.setattr("server.federation.roster.MAX_PAYLOAD", 100)
+    monkeypatch.setattr("server.federation.messenger.MAX_PAYLOAD", 100)
     with pytest.raises(ConsiliumError, match="A question exceeds the limit"):
         deployment.inline()
 
@@ -112,9 +112,17 @@ def test_resuming_is_refused_with_changed_data_even_once_that_is_approved(deploy
         deployment.inline(out=out)
 
 
-def test_a_damaged_checkpoint_is_named(deployment):
+def test_a_checkpoint_that_a_power_cut_tore_still_resumes(deployment):
     checkpoint = interrupted_run(deployment) / CHECKPOINT_FILE
     checkpoint.write_bytes(checkpoint.read_bytes()[:-20])
+    assert model_in(deployment.inline(out=checkpoint.parent)) == model_in(deployment.inline())
+
+
+def test_a_damaged_checkpoint_is_named(deployment):
+    checkpoint = interrupted_run(deployment) / CHECKPOINT_FILE
+    content = bytearray(checkpoint.read_bytes())
+    content[-20] ^= 1
+    checkpoint.write_bytes(content)
     with pytest.raises(ConsiliumError, match=r"checkpoint\.bin is damaged"):
         deployment.inline(out=checkpoint.parent)
 

@@ -17,8 +17,9 @@ from client.site import SiteFile
 from common import formats
 from common.errors import ConsiliumError
 from common.models.limits import check_study_size
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from common.study import load_study
+from common.study.definition import bundled_studies
 from server.federation.checkpoint import CHECKPOINT_FILE, Checkpoint
 from server.federation.enrolment import Authority
 from server.report import write_report
@@ -51,7 +52,13 @@ def assert_kept(stored, opened, where=""):
 )
 def test_every_value_is_kept_and_a_later_format_is_refused_with_advice(tmp_path, name, kind, format_):
     stored, opened = json.loads((RELEASED / name).read_text()), format_.read(RELEASED / name, kind)
-    assert_kept(stored | {"format": format_.version}, opened.model_dump(mode="json"))
+    kept = opened.model_dump(mode="json")
+    if kind is SavedModel:  # Its columns and their scaling are now its design.
+        design = opened.model.design
+        scaling = {"mean": design.centres.tolist(), "deviation": design.scales.tolist()}
+        kept["model"] |= {"columns": design.places(opened.study), "scaling": scaling}
+        assert [term.name for term in design.terms] == stored["inputs"]
+    assert_kept(stored | {"format": format_.version}, kept)
     (tmp_path / "later.json").write_text(json.dumps(stored | {"format": format_.version + 1, "new": 1}))
     with pytest.raises(ConsiliumError, match=r"later release.*Upgrade Consilium"):
         format_.read(tmp_path / "later.json", kind)
@@ -102,6 +109,14 @@ def test_a_model_gives_the_risks_that_it_gave(tmp_path, model):
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", bundled_studies())
+def test_an_earlier_models_places_become_the_right_terms_in_any_study(name):
+    study = load_study(name)
+    model = {"columns": list(range(len(study.columns))), "forest": {"bins": {}}}
+    saved = formats.MODEL.upgraded(Path(), {"format": 1, "study": study.model_dump(mode="json"), "model": model})
+    assert saved["model"]["design"]["terms"] == [column._asdict() for column in study.columns]
+
+
 def test_results_are_still_described_as_they_were_made(tmp_path):
     write_report(Results.read(RELEASED), tmp_path)
     page = (tmp_path / "report.html").read_text()
@@ -111,7 +126,7 @@ def test_results_are_still_described_as_they_were_made(tmp_path):
 def test_an_unfinished_run_is_recognised_and_left_alone(tmp_path):
     path = Path(shutil.copy(RELEASED / CHECKPOINT_FILE, tmp_path))
     with pytest.raises(ConsiliumError, match="unfinished run of an earlier release"):
-        Checkpoint(path, b"")
+        Checkpoint(path, b"").load()
     assert path.read_bytes() == (RELEASED / CHECKPOINT_FILE).read_bytes()
 
 

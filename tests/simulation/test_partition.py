@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from client.cohort import split_patients
 from client.data.patients import Patients
+from client.split import split_patients
 from common.errors import ConsiliumError
 from simulation.partition import Distribution, partition
 from simulation.runtimes import hospital_folder

@@ -4,10 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from client.answers import scoring
 from common.models.curvature import slopes_and_intercepts
-from common.models.predictors import NetworkModel, margin_count
-from common.study import Study
+from common.models.predictors import NetworkModel
+from common.study.outcome_kinds import OutcomeKind
 from common.values import Array
 
 
@@ -25,21 +24,6 @@ class Rows(NamedTuple):
         return Rows(*(part[rows] if isinstance(rows, slice) else part.take(rows, axis=0) for part in self))
 
 
-def risks(margins: Array) -> Array:
-    """[rows, margins]"""
-    if margins.shape[1] == 1:
-        return np.asarray(1 / (1 + np.exp(-np.maximum(margins, -80))))
-    return np.asarray(np.exp(scoring.log_probabilities(margins)))
-
-
-def summed_loss(margins: Array, truth: Array) -> float:
-    if margins.shape[1] == 1:
-        losses = np.maximum(margins, 0) - truth * margins + np.log1p(np.exp(-np.abs(margins)))
-    else:
-        losses = -truth * scoring.log_probabilities(margins)
-    return float(losses.sum(dtype=np.float64))
-
-
 class Learner(Protocol):
     vector: Array
     is_weight: Array
@@ -54,9 +38,9 @@ class Learner(Protocol):
 class Linear:
     """Logistic regression, which needs no torch."""
 
-    def __init__(self, model: NetworkModel, margins: int) -> None:
-        self.vector = model.weights.copy()
-        self._slopes, self._intercepts = slopes_and_intercepts(self.vector, margins)
+    def __init__(self, model: NetworkModel, kind: OutcomeKind) -> None:
+        self.vector, self._kind = model.weights.copy(), kind
+        self._slopes, self._intercepts = slopes_and_intercepts(self.vector, kind.margins)
         self.is_weight = np.arange(len(self.vector)) < self._slopes.size
         self.is_learned, self.is_norm = np.ones_like(self.is_weight), np.zeros_like(self.is_weight)
 
@@ -64,13 +48,14 @@ class Linear:
         return np.asarray(rows.table @ self._slopes.T + self._intercepts)
 
     def gradient(self, rows: Rows) -> Array:
-        errors = risks(self.margins(rows)) - rows.truth
+        errors = self._kind.risks(self.margins(rows)) - rows.truth
         return np.asarray(np.append(errors.T @ rows.table, errors.sum(axis=0, dtype=np.float64)) / len(errors))
 
 
 class Layered:
-    def __init__(self, model: NetworkModel, study: Study) -> None:
-        self._network = network = scoring.network_of(model, study)
+    def __init__(self, model: NetworkModel, kind: OutcomeKind) -> None:
+        self._kind = kind
+        self._network = network = model.network(kind)
         self.vector, self.is_weight = network.vector, network.is_weight
         self.is_learned, self.is_norm = network.is_learned, network.is_norm
 
@@ -78,8 +63,9 @@ class Layered:
         return np.asarray(self._network.margins(rows.table) + rows.offset)
 
     def gradient(self, rows: Rows) -> Array:
+        risks = self._kind.risks
         return self._network.gradient(rows.table, lambda own: (risks(own + rows.offset) - rows.truth) / len(own))
 
 
-def learner_for(model: NetworkModel, study: Study) -> Learner:
-    return Linear(model, margin_count(len(study.classes))) if model.settings.is_linear else Layered(model, study)
+def learner_for(model: NetworkModel, kind: OutcomeKind) -> Learner:
+    return Linear(model, kind) if model.settings.is_linear else Layered(model, kind)

@@ -5,16 +5,15 @@ from itertools import repeat
 
 import numpy as np
 
-from client.answers import scoring
-from client.answers.averaging.learners import Rows, learner_for, risks, summed_loss
-from client.cohort import CHUNK, Cohort, chunks, salt
+from client.answers.averaging.learners import Rows, learner_for
+from client.cohort import Cohort
 from client.local.own_layers import OwnLayers
-from common.models.predictors import linear_margins, margin_count
+from common.draws import salt
+from common.models.design import CHUNK, chunks
+from common.models.predictors import linear_margins
 from common.parts import Part
-from common.privacy.masking import to_fixed
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.averaging import (
-    WEIGHT_BITS,
     Gradient,
     GradientSums,
     Guide,
@@ -23,7 +22,6 @@ from common.protocol.questions.averaging import (
     NetworkTraining,
     NothingSummed,
     UpdateSums,
-    gradient_bits,
 )
 from common.protocol.questions.training import TRAINING
 from common.settings import NetworkSettings
@@ -55,8 +53,8 @@ def _pieces(rows: Rows) -> Iterator[Rows]:
 
 class Trainer:
     def __init__(self, cohort: Cohort) -> None:
-        self.job = cohort.shared(TRAINING, NetworkTraining)
-        self.learner, self._at_anchor = (learner_for(self.job.start, cohort.study) for _ in range(2))
+        self.job, self.kind = cohort.shared(TRAINING, NetworkTraining), cohort.study.kind
+        self.learner, self._at_anchor = (learner_for(self.job.start, self.kind) for _ in range(2))
         self.own_layers = OwnLayers(cohort.folder, self.job.job) if self.job.strategy.name == "fedbn" else None
         self.train, self.validation = self._rows(cohort, "train"), self._rows(cohort, "validation")
         self.patients = len(self.train.table)
@@ -64,16 +62,16 @@ class Trainer:
         self._sample = self.train.take(np.arange(0, self.patients, -(-self.patients // _ROWS_FOR_TRAINING_LOSS) or 1))
 
     def _rows(self, cohort: Cohort, part: Part) -> Rows:
-        rows, model, classes = cohort.rows(part), self.job.start, len(cohort.study.classes)
-        table = np.empty((len(rows), len(model.columns)), np.float32)
+        rows, model = cohort.rows(part), self.job.start
+        table = np.empty((len(rows), len(model.design.terms)), np.float32)
         for place, chunk in enumerate(chunks(rows)):
-            table[place * CHUNK :][: len(chunk)] = scoring.inputs(model, cohort.study, cohort.patients.values, chunk)
-        truth = (cohort.patients.outcome[rows, None] == np.arange(classes)[-margin_count(classes) :]).astype(np.float32)
+            table[place * CHUNK :][: len(chunk)] = model.design.matrix(cohort.patients.values, chunk)
+        truth = self.kind.targets(cohort.patients.outcome[rows]).astype(np.float32)
         offset = np.zeros_like(truth) if model.linear is None else linear_margins(model.linear.astype("f4"), table)
         return Rows(table, truth, offset)
 
     def loss(self, rows: Rows) -> float:
-        return sum(summed_loss(self.learner.margins(piece), piece.truth) for piece in _pieces(rows))
+        return sum(self.kind.summed_loss(self.learner.margins(piece), piece.truth) for piece in _pieces(rows))
 
     def estimated_losses(self) -> Array:
         scale = self.patients / max(len(self._sample.table), 1)
@@ -136,33 +134,27 @@ def _trainer(cohort: Cohort, weights: Array) -> Trainer:
 @np.errstate(all="ignore")  # What is not finite is refused as it is turned into fixed point.
 def gradient(cohort: Cohort, question: Gradient) -> GradientSums:
     trainer = _trainer(cohort, question.weights)
-    count, loss = trainer.train.truth.shape[1], 0.0
+    count, loss = trainer.kind.margins, 0.0
     summed, excess, spread = np.zeros(len(question.weights)), np.zeros(count), np.zeros((count, count))
     for piece in _pieces(trainer.train):
         margins = trainer.learner.margins(piece)
-        fitted = risks(margins).astype(np.float64)
+        fitted = trainer.kind.risks(margins).astype(np.float64)
         spread += np.diag(fitted.sum(axis=0)) - fitted.T @ fitted
-        loss += summed_loss(margins, piece.truth)
+        loss += trainer.kind.summed_loss(margins, piece.truth)
         excess += (fitted - piece.truth).sum(axis=0)
         if not trainer.job.start.settings.batch_norm:
             summed += len(margins) * trainer.learner.gradient(piece)
-    bits, losses = gradient_bits(len(cohort.plan.hospitals("train"))), [loss, trainer.loss(trainer.validation)]
-    return GradientSums(
-        to_fixed(summed, bits), to_fixed(excess, bits), to_fixed(spread, bits), to_fixed(np.array(losses), WEIGHT_BITS)
-    )
+    return GradientSums(summed, excess, spread, np.array([loss, trainer.loss(trainer.validation)]))
 
 
 @np.errstate(all="ignore")
 def local_update(cohort: Cohort, question: LocalUpdate) -> UpdateSums:
-    resting = set(question.resting)
-    if resting and not cohort.plan.own_results and resting != set(cohort.plan.hospitals("train")):
-        raise Refusal(Reason.OWN_RESULTS)
     trainer, guide = _trainer(cohort, question.weights), question.guide
     vector, is_norm, own_layers = trainer.learner.vector, trainer.learner.is_norm, trainer.own_layers
     if own_layers and (layers := own_layers.before(question.round)) is not None:
         vector[is_norm] = layers
     losses = np.zeros(2) if guide and guide.curvature else trainer.estimated_losses()
-    patients = 0 if cohort.name in resting else trainer.patients
+    patients = 0 if cohort.name in question.resting else trainer.patients
     if patients:
         trainer.descend(salt("batches", cohort.settings.seed, cohort.name, question.round), guide)
         if own_layers:
@@ -170,8 +162,7 @@ def local_update(cohort: Cohort, question: LocalUpdate) -> UpdateSums:
     if guide:  # A round that blew up is then undone like any other that raised the loss.
         np.clip(np.nan_to_num(vector, copy=False, nan=_BLOWN_UP), -_BLOWN_UP, _BLOWN_UP, out=vector)
         losses = np.fmin(losses, 10 * (trainer.patients + len(trainer.validation.table)))
-    fixed = to_fixed(np.concatenate([vector * np.float64(patients), losses]), WEIGHT_BITS)
-    return UpdateSums(fixed[:-2], np.array(patients), fixed[-2:])
+    return UpdateSums(vector.astype(np.float64) * patients, np.array(patients), losses)
 
 
 def keep_own_layers(cohort: Cohort, question: KeepOwnLayers) -> NothingSummed:

@@ -4,12 +4,12 @@ import numpy as np
 
 from client.answers.boosting import kernels
 from client.answers.boosting.binned import BinnedRows
-from client.cohort import Cohort, draw
+from client.cohort import Cohort
+from common.draws import draw
 from common.models.trees import gradient_format
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.training import TRAINING, Boosting, Histograms, HistogramSums
 from common.protocol.wire import MAX_MESSAGE
-from common.settings import BoostSettings
 from common.values import Array
 
 
@@ -18,10 +18,7 @@ class Grower:
 
     def __init__(self, cohort: Cohort) -> None:
         self._job, self._seed = cohort.shared(TRAINING, Boosting), cohort.settings.seed
-        # The policy saw these settings, and the approval's ceilings cover them.
-        agreed = [model for model in cohort.settings.tree_models if isinstance(model, BoostSettings)]
-        if not agreed:
-            raise Refusal(Reason.TREE_HISTOGRAMS)
+        agreed, self._gradients = cohort.settings.exact_tree_models, cohort.study.kind.tree_gradients()
         self._depth, self._widths = max(model.max_depth for model in agreed), self._job.bins.widths()
         if self._widths.max() - 1 > max(model.max_bin for model in agreed):
             raise Refusal(Reason.OUT_OF_SCOPE)
@@ -37,7 +34,7 @@ class Grower:
 
     def _start_round(self, question: Histograms) -> None:
         rows = self._rows
-        self._losses = kernels.gradients(rows.margins, rows.outcome, self._bits, self._packed)
+        self._losses = self._gradients(rows.margins, rows.outcome, self._bits, self._packed)
         sample: Array = np.arange(rows.training, dtype=np.uint32)
         if self._job.subsample < 1:
             sample = sample[draw(rows.keys, "subsample", self._seed, question.round) < self._job.subsample]
@@ -53,9 +50,7 @@ class Grower:
     def _check(self, question: Histograms) -> None:
         level, splits, first = question.level, question.trees.splits, 2**question.level - 1
         trees = len(self._order)
-        if level >= self._depth or any(
-            not (0 <= t < trees and first <= n <= 2 * first) for t, n in question.wanted.tolist()
-        ):
+        if any(not (0 <= t < trees and first <= n <= 2 * first) for t, n in question.wanted.tolist()):
             raise Refusal(Reason.OUT_OF_SCOPE)
         if level:
             self._rows.check(question.trees)

@@ -1,131 +1,19 @@
-"""Compiled loops over a hospital's binned rows. They do not check bounds: `BinnedRows` and its callers do.
+"""Compiled loops that sort a hospital's binned rows into nodes, and sum them.
 
+They do not check bounds: `BinnedRows` and its callers do.
 Indices are unsigned so that numba emits no test for negative ones.
 """
-
-import math
 
 import numpy as np
 from numba import njit, uint64
 
 from client.answers.boosting.prefetch import prefetch
 from common.compiled import compiled
-from common.models.trees import BIN, COLUMN, LEAF, LOSS_BITS, MISSING_LEFT
+from common.models.tree_kernels import going_right
+from common.models.trees import COLUMN, LEAF
 from common.values import Array
 
-_ROWS, _AHEAD = 512, 16
-
-
-@compiled("void(f4[::1], f4[::1], u1[::1])")
-def bin_column(values: Array, cuts: Array, codes: Array) -> None:
-    """A binary search with no branch, one step at a time for a block of rows, so that the steps overlap."""
-    padded = np.full(256, np.nan, np.float32)
-    padded[: len(cuts)] = cuts
-    first = 1
-    while 2 * first <= len(cuts):
-        first *= 2
-    found = np.empty(_ROWS, np.uint32)
-    for start in range(0, len(values), _ROWS):
-        block, out = values[start : start + _ROWS], codes[start : start + _ROWS]
-        found[:] = 0
-        step = first
-        while step:
-            for i in range(len(block)):
-                found[i] += step * (padded[uint64(found[i] + step - 1)] <= block[i])
-            step //= 2
-        for i in range(len(block)):
-            out[i] = found[i] if block[i] == block[i] else len(cuts) + 1
-
-
-@compiled("b1(i4[:, :, ::1], i8)")
-def are_sound(splits: Array, columns: int) -> bool:
-    """Whether every split is on a column that exists, and every path ends in a leaf."""
-    for tree in range(len(splits)):
-        for node in range(splits.shape[1]):
-            if not LEAF <= splits[tree, node, COLUMN] < (columns if node < splits.shape[1] // 2 else 0):
-                return False
-    return True
-
-
-@njit(inline="always")
-def _rule(split: Array, missing: Array) -> tuple[int, int]:
-    """A row goes right if its code is above the first of these, and is not the second."""
-    return split[BIN], (missing[split[COLUMN]] if split[MISSING_LEFT] == 1 else -1)
-
-
-@compiled("void(u1[:, ::1], i8[::1], i4[:, ::1], u4[::1])")
-def find_leaves(codes: Array, missing: Array, splits: Array, leaves: Array) -> None:
-    """The node at which each row of codes [rows, columns] ends in one tree."""
-    nodes = len(splits)
-    # A leaf leads to itself, so every row takes the same number of steps.
-    column, last, exempt = np.zeros(nodes, np.uint32), np.full(nodes, 255, np.int32), np.full(nodes, -1, np.int32)
-    left, depth = np.arange(nodes).astype(np.uint32), 0
-    for node in range(nodes):
-        if splits[node, COLUMN] != LEAF:
-            column[node], left[node] = splits[node, COLUMN], 2 * node + 1
-            last[node], exempt[node] = _rule(splits[node], missing)
-            while 2**depth <= node + 1:
-                depth += 1
-    for start in range(0, len(leaves), _ROWS):
-        block, at = codes[start : start + _ROWS], leaves[start : start + _ROWS]
-        at[:] = 0
-        for _ in range(depth):
-            for i in range(len(at)):
-                here = at[i]
-                code = np.int32(block[i, column[here]])
-                at[i] = left[here] + ((code > last[here]) & (code != exempt[here]))
-
-
-@compiled("void(u1[:, ::1], i8[::1], i4[:, :, ::1], f4[:, ::1], f4[:, ::1])")
-def add_trees(codes: Array, missing: Array, splits: Array, values: Array, margins: Array) -> None:
-    """Tree after tree, in float32 as XGBoost does, so that a rebuild gives the same margins [margins, rows]."""
-    leaves = np.empty(len(codes), np.uint32)
-    for tree in range(len(splits)):
-        find_leaves(codes, missing, splits[tree], leaves)
-        margin, value = margins[tree % len(margins)], values[tree]
-        for i in range(len(leaves)):
-            margin[i] += value[leaves[i]]
-
-
-@njit(inline="always")
-def _packed(gradient: float, hessian: float, scale: float) -> int:
-    return (int(np.rint(gradient * scale)) << 32) + int(np.rint(hessian * scale))
-
-
-@compiled("i8[::1](f4[:, ::1], i2[::1], i8, i8[:, ::1])", error_model="numpy")
-def gradients(margins: Array, outcome: Array, bits: int, packed: Array) -> Array:
-    """Nan et al., equations 6 and 7, for the first rows, which train. Returns their loss and that of the rest.
-
-    Each patient's terms are rounded before any sum, so no total depends on who is at which hospital.
-    """
-    count, training = packed.shape
-    scale, losses, powers = 2.0**bits, np.zeros(2, np.int64), np.empty(count)
-    for part in range(2):
-        total = 0
-        for row in range(training if part else 0, len(outcome) if part else training):
-            i = uint64(row)
-            if count == 1:
-                margin = np.float64(margins[0, i])
-                sum_ = 1 + math.exp(-max(margin, -80.0))
-                loss = math.log(sum_) + (1 - outcome[i]) * margin
-                if not part:
-                    p = 1 / sum_
-                    packed[0, i] = _packed(p - outcome[i], p * (1 - p), scale)
-            else:
-                top, sum_ = np.float64(margins[0, i]), 0.0
-                for k in range(1, count):
-                    top = max(top, margins[k, i])
-                for k in range(count):
-                    powers[k] = math.exp(margins[k, i] - top)
-                    sum_ += powers[k]
-                loss = math.log(sum_) + top - margins[outcome[i], i]
-                if not part:
-                    for k in range(count):
-                        p = powers[k] / sum_
-                        packed[k, i] = _packed(p - (outcome[i] == k), 2 * p * (1 - p), scale)
-            total += int(np.rint(min(max(loss, 0.0), 80.0) * 2.0**LOSS_BITS))
-        losses[part] = total
-    return losses
+_AHEAD = 16
 
 
 @compiled("void(u1[:, ::1], i8[::1], i4[:, :, ::1], i8, u4[:, ::1], i8[:, :, ::1], u4[::1])")
@@ -139,7 +27,7 @@ def partition(
             middle = end
             if splits[tree, node, COLUMN] != LEAF:
                 codes, rows = by_column[splits[tree, node, COLUMN]], order[tree, start:end]
-                last, exempt = _rule(splits[tree, node], missing)
+                last, exempt = going_right(splits[tree, node], missing)
                 lefts = rights = uint64(0)
                 for i in range(len(rows)):
                     row = rows[i]

@@ -1,1 +1,1 @@
-"""The coordinator's side of boosting."""
+"""Boosted trees: on exact histograms, or with differential privacy."""

@@ -1,44 +1,37 @@
 """XGBoost on pooled gradient and hessian histograms (Nan et al., 3.2): one exchange for each level of a round."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
+from common.analysis.boosting.ensemble import Ensemble, Round
 from common.analysis.boosting.splits import split_level
-from common.analysis.fitting import Fitted, Stopping, Task
+from common.analysis.fitting import Fitted, Loss, Stopping, Task
 from common.analysis.quantiles import column_cells
-from common.models.columns import columns_of
-from common.models.predictors import TreeModel
-from common.models.trees import LOSS_BITS, Bins, Forest, Trees, gradient_format
-from common.protocol.questions.training import TRAINING, Boosting, Histograms, HistogramSums
+from common.models.design import Design
+from common.models.trees import Bins, Trees, gradient_format
+from common.protocol.questions.training import TRAINING, Histograms, HistogramSums
 from common.settings import MAX_BIN, BoostSettings
-from common.values import Array, Floats32, Value
-from server.results import Loss
+from common.values import Array, Value
 
 
-class Round(NamedTuple):
-    trees: Trees
-    covers: Array
-    gains: Array
+class Boosted(Value):
+    """What a round's histograms come to."""
+
+    loss: Loss
+    """Before the round"""
+    grown: Round | None
+    """None once training has stopped"""
 
 
-class State(Value):
-    bins: Bins
-    rounds: tuple[tuple[Trees, Floats32, Floats32], ...] = ()
-    losses: tuple[Loss, ...] = ()
-    stopping: Stopping = Stopping()
-
-
-def find_bins(task: Task, max_bin: int) -> Bins:
+def find_bins(task: Task, max_bin: int) -> tuple[Design, Bins]:
     """A code is one byte, and missing values take one of its 256."""
-    every, max_bin = columns_of(task.federation.plan.study.features), min(max_bin, MAX_BIN - 1)
+    every, max_bin = task.study.columns, min(max_bin, MAX_BIN - 1)
     numeric = [place for place in task.columns if every[place].numeric]
     cells = column_cells(task.federation, ("train",), numeric, task.prepared.spread.deviation > 0, max_bin)
-    min_cell = task.federation.plan.settings.min_cell
-    return Bins(
-        cuts=tuple(cells[place].cuts(max_bin, min_cell) if place in cells else [1] for place in task.columns),
-        origins=tuple(cells[place].origin if place in cells else 0 for place in task.columns),
-    )
+    cuts = (cells[place].cuts(max_bin, task.settings.min_cell) if place in cells else [1] for place in task.columns)
+    origins = [cells[place].origin if place in cells else 0 for place in task.columns]
+    return Design.unscaled([every[place] for place in task.columns], origins), Bins(cuts=tuple(cuts))
 
 
 def sample_columns(count: int, share: float, seed: int, round_: int) -> Array:
@@ -67,51 +60,37 @@ def grow(task: Task, settings: BoostSettings, widths: Array, question: Histogram
     gradient, hessian = totals[..., 0], totals[..., 1]
     weighty = (hessian >= settings.min_child_weight) & (hessian > 0)
     np.divide(-settings.eta * gradient, hessian + settings.reg_lambda, out=trees.values, where=weighty)
-    return Round(trees, hessian.astype(np.float32), gains)
+    return Round(trees=trees, covers=hessian, gains=gains)
 
 
 def fit(task: Task, settings: BoostSettings) -> Fitted:
-    federation, base, patience = task.federation, task.prepared.base_margins(), task.patience(settings.early_stopping)
-    state = task.checkpoint.get(task.state_name, State) or State(bins=find_bins(task, settings.max_bin))
-    bins, widths, stopping = state.bins, state.bins.widths(), state.stopping
-    rounds, losses = [Round(*saved) for saved in state.rounds], list(state.losses)
-    none = Trees.stumps(0, settings.max_depth)
-    roots = np.array([(tree, 0) for tree in range(len(base))], np.int32)
+    federation, patience = task.federation, task.patience(settings.early_stopping)
+    ensemble = Ensemble(*find_bins(task, settings.max_bin), task.base_margins, settings.max_depth)
+    widths, stopping, losses = ensemble.bins.widths(), Stopping(), []
+    roots = np.array([(tree, 0) for tree in range(len(ensemble.base))], np.int32)
 
-    def so_far() -> Boosting:
-        return Boosting(
-            columns=task.columns,
-            bins=bins,
-            base=base,
-            trees=Trees.joined([none, *(done.trees for done in rounds)]),
-            patients=task.prepared.patients,
-            subsample=settings.subsample,
+    def boost(round_: int) -> Boosted:
+        last = round_ == settings.trees  # Only its loss is wanted.
+        question = Histograms(
+            round=round_,
+            level=0,
+            trees=ensemble.last,
+            columns=sample_columns(len(widths), settings.colsample_bytree, task.settings.seed, round_),
+            wanted=roots[: 0 if last else None],
         )
+        sums = federation.total(question)
+        loss = task.mean_loss(sums.losses)
+        stops = last or stopping.after(round_, loss, patience).is_due(round_, patience)
+        return Boosted(loss=loss, grown=None if stops else grow(task, settings, widths, question, sums))
 
-    def saved() -> State:
-        return State(bins=bins, rounds=tuple(rounds), losses=tuple(losses), stopping=stopping)
-
-    with federation.sharing(TRAINING, so_far):
-        for round_ in range(len(rounds), settings.trees + 1):
-            last = round_ == settings.trees  # Only its loss is wanted.
-            question = Histograms(
-                round=round_,
-                level=0,
-                trees=rounds[-1].trees if rounds else none,
-                columns=sample_columns(len(widths), settings.colsample_bytree, federation.plan.settings.seed, round_),
-                wanted=roots[: 0 if last else None],
-            )
-            sums = federation.total(question)
-            losses.append(task.mean_loss(np.ldexp(sums.losses, -LOSS_BITS).tolist()))
-            stopping = stopping.after(round_, losses[-1], patience)
-            if last or stopping.is_due(round_, patience):
+    with federation.sharing(TRAINING, partial(ensemble.so_far, task.prepared.patients, settings.subsample)):
+        for round_ in range(settings.trees + 1):
+            boosted = federation.exchange.condensed(Boosted, partial(boost, round_))
+            losses.append(boosted.loss)
+            stopping = stopping.after(round_, boosted.loss, patience)
+            if boosted.grown is None:
                 break
-            rounds.append(grow(task, settings, widths, question, sums))
-            federation.progress(task.name, round_, settings.trees)
-            task.checkpoint.note(task.state_name, saved)
-    trees, covers, gains = zip(*rounds[: stopping.best], strict=True)
-    forest = Forest(
-        bins=bins, base=base, trees=Trees.joined(trees), covers=np.concatenate(covers), gains=np.concatenate(gains)
-    )
-    model, notes = TreeModel(columns=task.columns, forest=forest), task.stopping_notes(settings.early_stopping)
-    return Fitted(model=model, rounds=stopping.best, losses=tuple(losses), notes=notes)
+            ensemble.rounds.append(boosted.grown)
+            task.progress(round_, settings.trees)
+    notes = task.stopping_notes(settings.early_stopping)
+    return Fitted(model=ensemble.model(stopping.best), rounds=stopping.best, losses=tuple(losses), notes=notes)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from common.errors import ConsiliumError
-from common.models.columns import Column, columns_of
+from common.errors import NoFit
+from common.models.design import Design, Term
 from common.models.trees import COLUMN, Bins, Trees, origin_for
 from common.settings import MAX_BIN
 from common.study import Study
@@ -18,20 +18,20 @@ _WIDE_STUDY = 200  # columns. Favouring some costs accuracy where the budget can
 _MOST_EVIDENCE = 20
 
 
-def declared_bins(study: Study, places: Sequence[int], max_bin: int) -> Bins:
+def declared_bins(study: Study, places: Sequence[int], max_bin: int) -> tuple[Design, Bins]:
     """Even bins over each number's declared range, so that no split point depends on a patient."""
-    every = columns_of(study.features)
+    every = study.columns
     features = [study.features[every[place].feature] for place in places]
     if unbounded := [feature for feature in features if feature.kind == "number" and not feature.range]:
         names = ", ".join(dict.fromkeys(feature.variable or feature.name for feature in unbounded))
         counts = " (for the `count` of a series, `max_count` under `time_series`)" if study.time_series else ""
-        raise ConsiliumError(
+        raise NoFit(
             f"private_trees takes its split points from declared ranges, and the study {study.name} gives none for: "
             f"{names}. Give each a `range: [low, high]`{counts}, from clinical knowledge and not from the data."
         )
     count = min(max_bin, MAX_BIN - 1)
     cuts, origins = zip(*(_even_cuts(feature.range, count) for feature in features), strict=True)
-    return Bins(cuts=cuts, origins=origins)
+    return Design.unscaled([every[place] for place in places], origins), Bins(cuts=cuts)
 
 
 def _even_cuts(span: tuple[float, float] | None, count: int) -> tuple[Array, float]:
@@ -49,7 +49,7 @@ def _group(cuts: Array) -> int:
 
 def survey_bins(bins: Bins) -> Bins:
     """Neighbouring bins are counted together, so that their patients stand out from the noise."""
-    return Bins(cuts=tuple(cuts[_group(cuts) - 1 :: _group(cuts)] for cuts in bins.cuts), origins=bins.origins)
+    return Bins(cuts=tuple(cuts[_group(cuts) - 1 :: _group(cuts)] for cuts in bins.cuts))
 
 
 def _split_weights(cuts: Array, counts: Array, deviation: float) -> Array:
@@ -75,7 +75,7 @@ def node_sums(leaves: Array) -> Array:
 
 
 class SplitChooser:
-    def __init__(self, columns: Sequence[Column], bins: Bins, counts: Array, deviation: float, margins: int) -> None:
+    def __init__(self, columns: Sequence[Term], bins: Bins, counts: Array, deviation: float, margins: int) -> None:
         """`counts` are the survey's, and `deviation` is that of their noise."""
         by_column = np.split(counts, np.cumsum(survey_bins(bins).widths())[:-1])
         siblings = np.bincount([column.feature for column in columns])

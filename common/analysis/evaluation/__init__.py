@@ -1,1 +1,1 @@
-"""Pooled measures of performance, as exact functions of sums. `publication` decides what may be shown."""
+"""Pooled measures of performance, as exact functions of sums. server/publication decides what may be shown."""

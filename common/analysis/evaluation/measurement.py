@@ -8,13 +8,12 @@ import numpy as np
 from common.analysis.evaluation.bands import Bands
 from common.analysis.evaluation.calibration import Estimate, calibrate
 from common.analysis.federation import Federation
-from common.analysis.intervals import around, two_sided_p
+from common.analysis.intervals import Interval, around, two_sided_p
 from common.analysis.quantiles import find_cells
-from common.models.predictors import margin_count
 from common.protocol.questions.evaluation import Errors, PlacementDifferences, Placements, Tally, TallySums
 from common.protocol.questions.preparation import ScoreValues, Slice
-from common.values import Array
-from server.results import Difference
+from common.study.outcome_kinds import OutcomeKind
+from common.values import Array, Value
 
 _BANDS = 1000
 
@@ -22,12 +21,21 @@ Grids = dict[Slice, list[Array]]
 """The cuts of each series of each slice."""
 
 
+class Difference(Value):
+    """The main model's AUC less the other's, with DeLong's paired test."""
+
+    auc: float
+    interval: Interval
+    p: float
+
+
 @dataclass(frozen=True)
 class Measured:
     """Exact, and so not yet fit to publish."""
 
+    kind: OutcomeKind
     series: list[Bands]
-    """With two classes the event's, otherwise one for each class."""
+    """For each modelled class."""
     threshold: float | None = None
     confusion: Array | None = None
     squared_error: float | None = None
@@ -37,12 +45,11 @@ class Measured:
 
     @property
     def classes(self) -> Array:
-        first = self.series[0]
-        return np.array([first.others, first.events] if len(self.series) == 1 else [s.events for s in self.series])
+        return self.kind.class_counts([(bands.others, bands.events) for bands in self.series])
 
 
 def find_grids(federation: Federation, slices: Sequence[Slice]) -> Grids:
-    count, min_cell = margin_count(len(federation.plan.study.classes)), federation.plan.settings.min_cell
+    count, min_cell = federation.study.kind.margins, federation.settings.min_cell
     cells = iter(find_cells(federation, ScoreValues(slices=tuple(slices)), count * len(slices), _BANDS))
     return {which: [next(cells).cuts(_BANDS, min_cell) for _ in range(count)] for which in slices}
 
@@ -69,7 +76,8 @@ def measure_each(federation: Federation, which: Slice, pooled: Measured) -> dict
     """Each hospital's own counts, on the pooled grid."""
     grids = {which: [bands.cuts for bands in pooled.series]}
     return {
-        name: Measured(_bands(grids, sums)[which]) for name, sums in federation.each(_tally_question(grids)).items()
+        name: Measured(pooled.kind, _bands(grids, sums)[which])
+        for name, sums in federation.each(_tally_question(grids)).items()
     }
 
 
@@ -77,26 +85,27 @@ def measure(
     federation: Federation, grids: Grids, thresholds: Mapping[str, float | None], in_points: Collection[str] = ()
 ) -> dict[Slice, Measured]:
     """`in_points` names the predictors that give no probability."""
-    two_classes = len(federation.plan.study.classes) == 2
-    grids = dict(grids)
+    kind, grids = federation.study.kind, dict(grids)
     for which, grid in grids.items():
         if (threshold := thresholds.get(which.predictor)) is not None:
             grids[which] = [np.union1d(grid[0], np.array([threshold], np.float32))]
     tallied = tally(federation, grids)
     errors = federation.total(Errors(slices=tuple(grids)))
     calibrated = [
-        w for w, series in tallied.items() if two_classes and w.predictor not in in_points and series[0].estimable
+        w
+        for w, series in tallied.items()
+        if kind.has_threshold and w.predictor not in in_points and series[0].estimable
     ]
     lines = calibrate(federation, calibrated)
     measured = {}
     for (which, series), likeliest, squared in zip(tallied.items(), *errors, strict=True):
         threshold, is_probability = thresholds.get(which.predictor), which.predictor not in in_points
-        confusion = None if two_classes else likeliest
+        confusion = None if kind.has_threshold else likeliest
         if threshold is not None:
             confusion = series[0].confusion_from(series[0].first_band_at(threshold))
         squared_error = float(squared) if is_probability else None
         intercept, slope = lines.get(which, (None, None))
-        measured[which] = Measured(series, threshold, confusion, squared_error, intercept, slope, is_probability)
+        measured[which] = Measured(kind, series, threshold, confusion, squared_error, intercept, slope, is_probability)
     return measured
 
 

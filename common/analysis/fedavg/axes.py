@@ -6,10 +6,9 @@ Each matrix is of rows whitened by the one before, so that close correlations co
 import numpy as np
 
 from common.analysis.fitting import Task
-from common.analysis.preparation import NoFit
-from common.models.columns import columns_of
+from common.errors import NoFit
 from common.models.curvature import Axes
-from common.models.predictors import Inputs
+from common.models.design import Design
 from common.protocol.questions.averaging import REACH, CrossProducts
 from common.values import Array, Value
 
@@ -19,31 +18,31 @@ MOST_COLUMNS = 1000
 
 
 class Screened(Value):
-    inputs: Inputs
+    design: Design
     axes: Axes
     notes: tuple[str, ...]
 
 
-def _carriers(task: Task, inputs: Inputs) -> Array:
+def _carriers(task: Task, design: Design) -> Array:
     """How many patients have each number, or the rarer side of each flag and level. 0 where nothing varies."""
-    every, spread, places = columns_of(task.federation.plan.study.features), task.prepared.spread, list(inputs.columns)
-    rarer = np.where([every[place].numeric for place in places], 1, np.minimum(spread.mean, 1 - spread.mean)[places])
+    spread, places = task.prepared.spread, design.places(task.study)
+    rarer = np.where([term.numeric for term in design.terms], 1, np.minimum(spread.mean, 1 - spread.mean)[places])
     return np.asarray(np.rint(spread.present[places] * rarer) * (spread.deviation[places] > 0))
 
 
-def _covariance(task: Task, inputs: Inputs, variances: Array) -> tuple[Array, Array]:
+def _covariance(task: Task, design: Design, variances: Array) -> tuple[Array, Array]:
     """With it, which columns differ from a sum of earlier ones in only a few patients."""
     count, patients = len(variances), task.prepared.patients
     # The largest eigenvalue of the hospitals' rounding errors, below which an eigenvalue says nothing.
     noise = 2 * REACH**2 * np.sqrt(count * len(task.federation.hospitals) / 12) / patients
     root = np.diag(np.sqrt(variances))  # The covariance is about root @ root.T.
-    thin, fewest = np.zeros(count, bool), task.federation.plan.settings.min_cell
+    thin, fewest = np.zeros(count, bool), task.settings.min_cell
     for _ in range(MOST_MATRICES):
-        sums = task.federation.total(CrossProducts(inputs=inputs, whitening=np.linalg.inv(root).T * ~thin))
+        sums = task.federation.total(CrossProducts(design=design, whitening=np.linalg.inv(root).T * ~thin))
         squares, held = np.where(thin, patients, sums.squares)  # Nothing more is asked of a column once it is thin.
         thin |= (held < REACH**2 * (fewest - 0.5)) & (squares > 2 * np.maximum(held, REACH**2))
         white = np.diag(squares.astype(np.float64))
-        white[np.triu_indices(count, 1)] = sums.products * REACH**2
+        white[np.triu_indices(count, 1)] = sums.products
         sizes, directions = np.linalg.eigh(white / patients, UPLO="U")
         is_resolved = sizes[0] > 3 * noise
         if (blurred := sizes < 1.2 * noise).any():  # Only their sum is known, from the diagonal.
@@ -54,17 +53,17 @@ def _covariance(task: Task, inputs: Inputs, variances: Array) -> tuple[Array, Ar
     return root @ root.T, thin
 
 
-def screen(task: Task, inputs: Inputs) -> Screened:
-    every, fewest = columns_of(task.federation.plan.study.features), task.federation.plan.settings.min_cell
-    carriers, spread = _carriers(task, inputs), task.prepared.spread
+def screen(task: Task, design: Design) -> Screened:
+    places, fewest = design.places(task.study), task.settings.min_cell
+    carriers, spread = _carriers(task, design), task.prepared.spread
     # A category's commonest level comes last, so that it is the one that rare levels merge with.
     order = sorted(
         np.flatnonzero(carriers >= fewest).tolist(),
-        key=lambda place: (every[inputs.columns[place]].feature, spread.mean[inputs.columns[place]]),
+        key=lambda place: (design.terms[place].feature, spread.mean[places[place]]),
     )
-    variances = spread.present[list(inputs.columns)] / task.prepared.patients
+    variances = spread.present[places] / task.prepared.patients
     if 1 < len(order) <= MOST_COLUMNS:
-        covariance, thin = _covariance(task, inputs.only(order), variances[order])
+        covariance, thin = _covariance(task, design.only(order), variances[order])
         rows = [row for row in np.argsort(order) if not thin[row]]
         kept, axes = [order[row] for row in rows], Axes.of(covariance, rows)
     else:
@@ -72,9 +71,9 @@ def screen(task: Task, inputs: Inputs) -> Screened:
         axes = Axes(variances=variances[kept], directions=None)
     if not kept:
         raise NoFit(f"No variable varies among {fewest} training patients or more (min_cell), so nothing is learned.")
-    left_out = [every[column].name for column in sorted(set(inputs.columns) - set(inputs.only(kept).columns))]
+    left_out = [task.study.columns[place].name for place in sorted(set(places) - {places[term] for term in kept})]
     note = (
         "Given no weight of their own, since few or no training patients set them apart from the other variables: "
         f"{', '.join(left_out)}."
     )
-    return Screened(inputs=inputs.only(kept), axes=axes, notes=(note,) if left_out else ())
+    return Screened(design=design.only(kept), axes=axes, notes=(note,) if left_out else ())

@@ -3,14 +3,14 @@
 import numpy as np
 
 from common.analysis.fedavg.rounds import Averaged, as_linear, average, point_at, rarity, start_of_linear
-from common.analysis.fitting import Fitted, Stopping, Task
-from common.analysis.preparation import NoFit
-from common.models.predictors import Inputs, LinearModel, NetworkModel
+from common.analysis.fitting import Fitted, Loss, Stopping, Task
+from common.errors import NoFit
+from common.models.design import Design
+from common.models.predictors import LinearModel, NetworkModel
 from common.protocol.questions.averaging import Guide, KeepOwnLayers, NetworkTraining
 from common.protocol.questions.training import TRAINING
 from common.settings import NetworkSettings, Strategy
 from common.values import Array, Floats32, Value
-from server.results import Loss
 
 _PRIOR = 15
 """Weight decay times patients: the more there are, the more the data may outweigh it."""
@@ -38,17 +38,17 @@ def _for_rarity(task: Task, settings: NetworkSettings, strategy: Strategy) -> tu
     return settings.model_copy(update=scaled), strategy.model_copy(update={"mu": strategy.mu * curvature})
 
 
-def _initial(task: Task, inputs: Inputs, settings: NetworkSettings, line: LinearModel | None) -> NetworkModel:
+def _initial(task: Task, design: Design, settings: NetworkSettings, line: LinearModel | None) -> NetworkModel:
     """It predicts as `line` does, or else the pooled class shares."""
     if settings.is_linear:
-        return NetworkModel(**dict(inputs), settings=settings, weights=start_of_linear(task, inputs))
+        return NetworkModel(design=design, settings=settings, weights=start_of_linear(task, design))
     from common.models.networks import Network
 
     linear = line.weights if line else None
-    base = task.prepared.base_margins()
-    network = Network(settings, len(inputs.columns), len(base), task.federation.plan.settings.seed)
+    base = task.base_margins
+    network = Network(settings, len(design.terms), len(base), task.settings.seed)
     network.predict_always(base if linear is None else 0 * base)
-    return NetworkModel(**dict(inputs), settings=settings, weights=network.vector, linear=linear)
+    return NetworkModel(design=design, settings=settings, weights=network.vector, linear=linear)
 
 
 def _guide(task: Task, settings: NetworkSettings, weights: Array, pace: float) -> Guide:
@@ -99,18 +99,16 @@ def _verdict(state: NetworkFit, settings: NetworkSettings) -> tuple[str, ...]:
     return ()
 
 
-def fit(task: Task, inputs: Inputs, settings: NetworkSettings, strategy: Strategy, line: LinearModel | None) -> Fitted:
+def fit(task: Task, design: Design, settings: NetworkSettings, strategy: Strategy, line: LinearModel | None) -> Fitted:
     """Guided, if there is a `line` to start from."""
     settings, strategy = _for_rarity(task, settings, strategy)
-    federation, start = task.federation, _initial(task, inputs, settings, line)
+    federation, start = task.federation, _initial(task, design, settings, line)
     # A guided network that stops too soon by chance is still the regression; one that never stops learns the noise.
     patience = settings.early_stopping if line else task.patience(settings.early_stopping)
     fraction = strategy.fraction
-    state = task.checkpoint.get(task.state_name, NetworkFit) or NetworkFit(
-        weights=start.weights, before=start.weights, best=start.weights
-    )
+    state = NetworkFit(weights=start.weights, before=start.weights, best=start.weights)
     with federation.sharing(TRAINING, lambda: NetworkTraining(job=task.name, start=start, strategy=strategy)):
-        for round_ in range(len(state.losses), settings.rounds + 1):
+        for round_ in range(settings.rounds + 1):
             if line:
                 state, (weights, loss) = _guided_round(task, settings, fraction, state)
             else:
@@ -130,14 +128,13 @@ def fit(task: Task, inputs: Inputs, settings: NetworkSettings, strategy: Strateg
             )
             if round_ >= 2 * patience and stopping.is_due(round_, patience):
                 break
-            federation.progress(task.name, round_, settings.rounds)
-            task.checkpoint.note(task.state_name, state.model_copy)
+            task.progress(round_, settings.rounds)
         if strategy.name == "fedbn":
             federation.total(KeepOwnLayers(round=state.stopping.best))
         unfinished = _verdict(state, settings)
         best = _centred(task, state.best) if line else state.best
     return Fitted(
-        model=as_linear(inputs, best) if settings.is_linear else start.model_copy(update={"weights": best}),
+        model=as_linear(design, best) if settings.is_linear else start.model_copy(update={"weights": best}),
         rounds=state.stopping.best,
         losses=state.losses,
         # A guided network is never short of the logistic regression that it began as.

@@ -10,16 +10,15 @@ from common.analysis.fedavg.axes import Screened
 from common.analysis.fedavg.pruning import needed_forms
 from common.analysis.fedavg.ridge import expected_deviance, first_ridge, likelier_ridge
 from common.analysis.fedavg.rounds import Point, as_linear, average, point_at, rarity, start_of_linear
-from common.analysis.fitting import Fitted, Stopping, Task
-from common.analysis.preparation import NoFit
+from common.analysis.fitting import Fitted, Loss, Stopping, Task
+from common.errors import NoFit
 from common.models.curvature import Axes, Curvature, slopes_and_intercepts
-from common.models.predictors import Inputs, NetworkModel
+from common.models.design import Design
+from common.models.predictors import NetworkModel
 from common.protocol.questions.averaging import Guide, NetworkTraining
 from common.protocol.questions.training import TRAINING
 from common.settings import NetworkSettings, Strategy
 from common.values import Array, Floats, Floats32, Value
-from server.federation.checkpoint import inner
-from server.results import Loss
 
 _PACE = 1.3
 """Newton steps in a round. Local curvature brakes them to about 0.8; past 2, a hospital that has none would diverge."""
@@ -36,6 +35,7 @@ _FAR = 0.003
 
 
 class LinearFit(Value):
+    free: Floats
     point: Point
     best: Floats32
     ridge: float
@@ -52,7 +52,9 @@ class LinearFit(Value):
 
     @property
     def curvature(self) -> Curvature:
-        return Curvature(spread=self.point.spread, ridge=self.ridge, moves=self.moves, changes=self.changes)
+        return Curvature(
+            spread=self.point.spread, free=self.free, ridge=self.ridge, moves=self.moves, changes=self.changes
+        )
 
     def objective(self, point: Point) -> float:
         return (point.loss.train or 0) + float(self.curvature.penalty(point.weights) @ point.weights) / 2
@@ -110,11 +112,12 @@ def _start(task: Task, start: NetworkModel, earlier: LinearFit | None) -> Linear
     if earlier:
         ridge = earlier.ridge
     elif decay is None:
-        ridge = first_ridge(len(start.columns), task.prepared.classes) / task.prepared.patients
+        ridge = first_ridge(len(start.design.terms), task.prepared.classes) / task.prepared.patients
     else:
         ridge = decay * (rarity(task) if settings.adapt_to_rarity else 1)
     losses = (*(earlier.losses[:-1] if earlier else ()), point.loss)
     return LinearFit(
+        free=task.study.kind.free_directions(),
         point=point,
         best=start.weights,
         ridge=ridge,
@@ -134,10 +137,10 @@ def on_its_defaults(settings: NetworkSettings) -> NetworkSettings:
 
 
 def _converge(task: Task, training: NetworkTraining, axes: Axes, earlier: LinearFit | None) -> LinearFit:
-    settings, patients, name = training.start.settings, task.prepared.patients, inner(training.job, "state")
+    settings, patients = training.start.settings, task.prepared.patients
     patience = task.patience(settings.early_stopping)
     with task.federation.sharing(TRAINING, lambda: training):
-        state = task.checkpoint.get(name, LinearFit) or _start(task, training.start, earlier)
+        state = _start(task, training.start, earlier)
         for round_ in range(len(state.losses), max(settings.rounds, _MOST_ROUNDS) + 1):
             if not state.settled:
                 state = _tuned(state, axes, task.prepared.classes)
@@ -151,8 +154,7 @@ def _converge(task: Task, training: NetworkTraining, axes: Axes, earlier: Linear
             stopping = state.stopping.after(round_, state.point.loss, patience if round_ >= patience else 0)
             best = state.point.weights if stopping.best == round_ else state.best
             state = state.model_copy(update={"stopping": stopping, "best": best})
-            task.federation.progress(task.name, round_, settings.rounds)
-            task.checkpoint.note(name, state.model_copy)
+            task.progress(round_, settings.rounds)
     if state.is_far(axes, patients) and not state.stopping.is_due(len(state.losses) - 1, patience):
         raise NoFit(
             f"Logistic regression was still far from its best fit after {len(state.losses) - 1} rounds, so no model is "
@@ -166,20 +168,19 @@ def fit(task: Task, screened: Screened, settings: NetworkSettings, strategy: Str
     if strategy.name == "fedbn":
         strategy = strategy.model_copy(update={"name": "fedavg"})
 
-    def converged(stage: str, inputs: Inputs, axes: Axes, weights: Array, earlier: LinearFit | None) -> LinearFit:
-        start, name = NetworkModel(**dict(inputs), settings=settings, weights=weights), inner(task.name, stage)
-        training = NetworkTraining(job=name, start=start, strategy=strategy, axes=axes)
-        return task.checkpoint.step(name, LinearFit, lambda: _converge(task, training, axes, earlier))
+    def converged(design: Design, axes: Axes, weights: Array, earlier: LinearFit | None) -> LinearFit:
+        start = NetworkModel(design=design, settings=settings, weights=weights)
+        return _converge(task, NetworkTraining(job=task.name, start=start, strategy=strategy, axes=axes), axes, earlier)
 
-    inputs, axes, patients = screened.inputs, screened.axes, task.prepared.patients
-    state = converged("every form", inputs, axes, start_of_linear(task, inputs), None)
+    design, axes, patients = screened.design, screened.axes, task.prepared.patients
+    state = converged(design, axes, start_of_linear(task, design), None)
     slopes, intercepts = slopes_and_intercepts(state.best, len(state.point.spread))
-    kept, slopes = needed_forms(inputs.columns, slopes, axes, state.curvature, patients)
-    if len(kept) < len(inputs.columns):
-        inputs = inputs.only(kept)
-        state = converged("needed forms", inputs, axes.only(kept), np.append(slopes, intercepts), state)
+    kept, slopes = needed_forms(design.places(task.study), slopes, axes, state.curvature, patients)
+    if len(kept) < len(design.terms):
+        design = design.only(kept)
+        state = converged(design, axes.only(kept), np.append(slopes, intercepts), state)
     notes = task.stopping_notes(settings.early_stopping)
     if (rounds := len(state.losses) - 1) > settings.rounds:
         notes += (f"At model.rounds={settings.rounds} the fit was unfinished, so it went on to round {rounds}.",)
-    model, ridge = as_linear(inputs, state.best), state.ridge * patients
+    model, ridge = as_linear(design, state.best), state.ridge * patients
     return Fitted(model=model, rounds=state.stopping.best, losses=state.losses, ridge=ridge, notes=notes)

@@ -1,6 +1,7 @@
 """Of a number's several forms, keeping those that the regression needs beside all the other variables."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +13,7 @@ _NEEDED = 2.0
 
 
 def needed_forms(
-    columns: tuple[int, ...], slopes: Array, axes: Axes, curvature: Curvature, patients: int
+    columns: Sequence[int], slopes: Array, axes: Axes, curvature: Curvature, patients: int
 ) -> tuple[list[int], Array]:
     """The places that stay, and a first guess at their slopes. The least needed goes first, by Wald's statistic."""
     kept, forms = list(range(len(columns))), Counter(columns)

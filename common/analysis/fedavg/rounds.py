@@ -6,13 +6,13 @@ import numpy as np
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg
 
-from common.analysis.fitting import Task
+from common.analysis.fitting import Loss, Task
 from common.models.curvature import slopes_and_intercepts
-from common.models.predictors import Inputs, LinearModel
+from common.models.design import Design
+from common.models.predictors import LinearModel
 from common.protocol.messages import addressed
-from common.protocol.questions.averaging import WEIGHT_BITS, Gradient, Guide, LocalUpdate, UpdateSums, gradient_bits
+from common.protocol.questions.averaging import Gradient, Guide, LocalUpdate, UpdateSums
 from common.values import Array, Floats, Floats32, Value
-from server.results import Loss
 
 _LEAST_CURVATURE = 0.02
 
@@ -26,7 +26,7 @@ def rarity(task: Task) -> float:
 def aggregate(strategy: FedAvg, round_: int, sums: UpdateSums) -> Array:
     """Single updates cannot be read, so the strategy gets their sum as one reply, weighted by all their patients."""
     patients = int(sums.patients)
-    mean = np.ldexp(sums.weighted, -WEIGHT_BITS) / patients
+    mean = sums.weighted / patients
     content = RecordDict({"arrays": ArrayRecord([mean]), "metrics": MetricRecord({"num-examples": patients})})
     arrays, _ = strategy.aggregate_train(round_, [Message(content, reply_to=addressed(RecordDict(), 0))])
     assert arrays is not None
@@ -51,10 +51,10 @@ class Averaged(NamedTuple):
 
 def average(task: Task, round_: int, weights: Array, fraction: float | None, guide: Guide | None) -> Averaged:
     """With no fraction, nobody trains, and only the loss is measured."""
-    hospitals, seed = task.federation.hospitals, task.federation.plan.settings.seed
+    hospitals, seed = task.federation.hospitals, task.settings.seed
     resting = hospitals if fraction is None else resting_hospitals(hospitals, fraction, seed, round_)
     sums = task.federation.total(LocalUpdate(round=round_, weights=weights, resting=resting, guide=guide))
-    loss = task.mean_loss(np.ldexp(sums.losses, -WEIGHT_BITS).tolist())
+    loss = task.mean_loss(sums.losses)
     return Averaged(aggregate(FedAvg(), round_, sums) if sums.patients else weights, loss)
 
 
@@ -70,19 +70,17 @@ class Point(Value):
 
 def point_at(task: Task, weights: Array) -> Point:
     sums = task.federation.total(Gradient(weights=weights))
-    unit = 2.0 ** -gradient_bits(len(task.federation.plan.hospitals("train"))) / task.prepared.patients
-    loss = task.mean_loss(np.ldexp(sums.losses, -WEIGHT_BITS).tolist())
-    gradient, excess, spread = (part * unit for part in sums[:3])
-    return Point(weights=weights, gradient=gradient, excess=excess, spread=spread, loss=loss)
+    gradient, excess, spread = (part * (1 / task.prepared.patients) for part in sums[:3])
+    return Point(weights=weights, gradient=gradient, excess=excess, spread=spread, loss=task.mean_loss(sums.losses))
 
 
-def start_of_linear(task: Task, inputs: Inputs) -> Array:
+def start_of_linear(task: Task, design: Design) -> Array:
     """The vector that predicts the pooled class shares."""
-    base = task.prepared.base_margins()
-    return np.append(np.zeros(len(base) * len(inputs.columns)), base).astype(np.float32)
+    base = task.base_margins
+    return np.append(np.zeros(len(base) * len(design.terms)), base).astype(np.float32)
 
 
-def as_linear(inputs: Inputs, vector: Array) -> LinearModel:
+def as_linear(design: Design, vector: Array) -> LinearModel:
     """Logistic regression is saved as coefficients."""
-    slopes, intercepts = slopes_and_intercepts(vector, len(vector) // (len(inputs.columns) + 1))
-    return LinearModel(columns=inputs.columns, scaling=inputs.scaling, weights=np.column_stack([intercepts, slopes]))
+    slopes, intercepts = slopes_and_intercepts(vector, len(vector) // (len(design.terms) + 1))
+    return LinearModel(design=design, weights=np.column_stack([intercepts, slopes]))

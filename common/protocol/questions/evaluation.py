@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from common.parts import Part
+from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Sum
 from common.protocol.questions.preparation import ScoreValues, Slice
 from common.settings import Share
@@ -24,6 +25,9 @@ class Tally(Sum[TallySums]):
     series: ScoreValues
     cuts: tuple[Floats32, ...]
 
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return self.series.parts
+
 
 class ErrorSums(NamedTuple):
     confusion: Array
@@ -37,6 +41,9 @@ class Errors(Sum[ErrorSums]):
 
     slices: tuple[Slice, ...]
 
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return tuple(which.part for which in self.slices)
+
 
 class CalibrationSums(NamedTuple):
     sums: Array
@@ -49,6 +56,9 @@ class CalibrationStep(Sum[CalibrationSums]):
     slices: tuple[Slice, ...]
     lines: Floats
     """[slices, fits, (intercept, slope)]"""
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return tuple(which.part for which in self.slices)
 
 
 class Placements(Value):
@@ -71,6 +81,9 @@ class PlacementDifferences(Sum[DifferenceSums]):
 
     pairs: tuple[tuple[Placements, Placements], ...]
 
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return tuple(one.of.part for pair in self.pairs for one in pair)
+
 
 class OverlapCounts(NamedTuple):
     counts: Array
@@ -81,6 +94,9 @@ class Overlaps(Sum[OverlapCounts]):
     """Discloses how many patients of each outcome are in each pair of subgroups, so that small cells can be hidden."""
 
     part: Part
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return (self.part,)
 
 
 class ImportanceSums(NamedTuple):
@@ -97,3 +113,6 @@ class Importance(Sum[ImportanceSums]):
     sample: Share
     keep: bool
     """Whether the hospital also writes its ranking and figures to its own folder."""
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return (self.part,)

@@ -1,7 +1,12 @@
-"""The kinds of question. Declaring a subclass is what lets one be decoded."""
+"""The kinds of question, and the contract that each declares. Declaring a subclass is what lets one be decoded."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from common.parts import Part
+from common.privacy.accounting import Noise
+from common.protocol.plan import Plan
+from common.protocol.policy import Reason
 from common.values import Array, Value
 
 Sums = TypeVar("Sums", bound=tuple[Array, ...])
@@ -22,8 +27,37 @@ class Question(Value):
             DECLARED[cls.__name__] = cls
 
 
+class Noised(NamedTuple):
+    """Integer arrays of an answer that one patient moves by at most UNIT, and the noise that each number gets."""
+
+    fields: tuple[str, ...]
+    noise: Noise
+    cost: float
+    """Of the whole answer, as rho."""
+
+
 class Sum(Question, Generic[Sums]):
-    """Answered with arrays that are masked, so that only their sum over the roster can be read."""
+    """Answered with arrays that are masked, so that only their sum over the roster can be read.
+
+    Its docstring says what the total discloses. With these methods, that is its contract, which a hospital's exit
+    enforces.
+    """
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        """The patients who enter the answer with no noise."""
+        raise NotImplementedError
+
+    def precision(self, plan: Plan) -> Mapping[str, int]:
+        """By field: each hospital rounds it to multiples of 2^-bits. An integer array counts those already."""
+        return {}
+
+    def noised(self, plan: Plan) -> Noised | None:
+        """What the answer says of training patients in a private run."""
+        return None
+
+    def objection(self, plan: Plan) -> Reason | None:
+        """Why the plan does not allow this question, apart from its patients."""
+        return None
 
 
 class Step(Question, Generic[Stated]):

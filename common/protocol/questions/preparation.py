@@ -1,9 +1,11 @@
 """Questions about the patients, before any model exists."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from common.models.predictors import Columns
-from common.parts import Part
+from pydantic import Field, NonNegativeInt
+
+from common.parts import PARTS, Part
+from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Sum
 from common.values import Array, Floats, Floats32, Value
 
@@ -15,6 +17,9 @@ class FlowCounts(NamedTuple):
 
 class Flow(Sum[FlowCounts]):
     """Discloses how many rows were left out, for each of the study's reasons."""
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return PARTS
 
 
 class CensusCounts(NamedTuple):
@@ -28,6 +33,9 @@ class Census(Sum[CensusCounts]):
     """Discloses how many patients have each outcome, and how many hospitals have patients in each part."""
 
     parts: tuple[Part, ...]
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return (*self.parts, *plan.settings.open_parts)
 
 
 class MomentSums(NamedTuple):
@@ -43,6 +51,9 @@ class Moments(Sum[MomentSums]):
 
     parts: tuple[Part, ...]
     centre: Floats
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return self.parts
 
 
 class Flags(NamedTuple):
@@ -64,10 +75,14 @@ class Drift(Sum[Flags]):
     mean: Floats
     deviation: Floats
 
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return self.parts
+
 
 class ColumnValues(Value):
     parts: tuple[Part, ...]
-    columns: Columns
+    columns: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
+    """Places in the study's columns."""
     origins: tuple[float, ...] = ()
     """Subtracted from each column's values, before they are rounded to float32."""
 
@@ -81,9 +96,13 @@ class Slice(Value):
 
 
 class ScoreValues(Value):
-    """For each slice in turn, the event's score; or each class's, where there are more than two."""
+    """For each slice in turn, each modelled class's score."""
 
     slices: tuple[Slice, ...]
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(which.part for which in self.slices)
 
 
 class IntervalCounts(NamedTuple):
@@ -96,3 +115,6 @@ class CountBelow(Sum[IntervalCounts]):
 
     series: ColumnValues | ScoreValues
     cuts: tuple[Floats32, ...]
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return self.series.parts

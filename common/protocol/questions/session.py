@@ -2,17 +2,20 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
-from common.models.predictors import Predictor, SavedModel
+from common.models.predictors import Predictor
+from common.models.saved import SavedModel
+from common.privacy.masking import arrays_in
 from common.protocol.plan import Plan
 from common.protocol.policy import Policy, Reason
 from common.protocol.questions.averaging import NetworkTraining
 from common.protocol.questions.kinds import Step
 from common.protocol.questions.training import Boosting, Fold
-from common.values import Value, pack
+from common.values import Array, Ints, Value, pack
 
 Nonce = Annotated[bytes, Field(min_length=16, max_length=16)]
+CheckedLayout = tuple[tuple[Literal["i", "u", "f", "w"], tuple[NonNegativeInt, ...]], ...]
 RunId = Annotated[str, Field(pattern=r"^\d{8}-\d{6}-[0-9a-f]{8}$")]
 
 
@@ -86,4 +89,14 @@ class Envelope(Value):
 class Reply(Value):
     refusal: Reason | None = None
     stated: Any = None
-    layout: tuple[tuple[Literal["i", "u", "f", "w"], tuple[Annotated[int, Field(ge=0)], ...]], ...] = ()
+    layout: CheckedLayout = ()
+
+
+class Total(Value):
+    """A group's shares, added up."""
+
+    layout: CheckedLayout
+    lanes: Ints
+
+    def arrays(self) -> list[Array]:
+        return arrays_in(self.layout, self.lanes)

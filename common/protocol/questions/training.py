@@ -1,13 +1,19 @@
 """Questions that train a model."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from common.models.predictors import Columns, LinearModel
+from common.models.design import Design
+from common.models.predictors import LinearModel
 from common.models.trees import Bins, Trees
+from common.parts import Part
+from common.protocol.plan import Plan
+from common.protocol.policy import Reason
 from common.protocol.questions.kinds import Sum
 from common.settings import Share
+from common.study.outcome_kinds import LOSS_BITS
 from common.values import Array, Floats32, Ints32, Value
 
 FOLD, TRAINING = "fold", "training"
@@ -35,12 +41,15 @@ class NewtonStep(Sum[NewtonSums]):
 
     model: LinearModel
 
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train",)
+
 
 class Boosting(Value):
     """All that a hospital needs to rebuild its binned rows and margins."""
 
     kind: Literal["boosting"] = "boosting"
-    columns: Columns
+    design: Design
     bins: Bins
     base: Floats32
     trees: Trees
@@ -52,7 +61,7 @@ class HistogramSums(NamedTuple):
     cells: Array
     """[wanted, cells, lanes]: gradient and hessian in two lanes, or in the halves of one (see `gradient_format`)"""
     losses: Array
-    """At level 0, [2]: summed over training and validation patients, in fixed point, before this round"""
+    """At level 0, [2]: summed over training and validation patients, before this round"""
 
 
 class Histograms(Sum[HistogramSums]):
@@ -65,3 +74,14 @@ class Histograms(Sum[HistogramSums]):
     columns: Ints32
     wanted: Ints32
     """[nodes, (tree, node)]"""
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train", "validation")
+
+    def precision(self, plan: Plan) -> Mapping[str, int]:
+        return {"losses": LOSS_BITS}
+
+    def objection(self, plan: Plan) -> Reason | None:
+        if not (agreed := plan.settings.exact_tree_models):  # The policy saw these, and the approval covers them.
+            return Reason.TREE_HISTOGRAMS
+        return Reason.OUT_OF_SCOPE if self.level >= max(model.max_depth for model in agreed) else None

@@ -1,34 +1,38 @@
 """One hospital's answers in a private run, on synthetic patients: how far a patient can move them, and the guards."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from client import answers
 from client.answers.boosting import private
 from client.cohort import Cohort
 from client.gate.budget import LEDGER_FILE, Ledger
+from client.gate.release import get_ready, release
 from common.errors import ConsiliumError
-from common.models.predictors import margin_count
+from common.models.design import Design
 from common.models.trees import COLUMN, Bins, Trees
 from common.privacy.accounting import UNIT
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.private import Leaves, Survey
 from common.protocol.questions.training import TRAINING, Boosting
-from server.run import Run
+from common.study.features import Column
+from common.study.outcome_kinds import outcome_kind
+from server.run import open_run
 from tests.support import inline_network, synthetic_table, write_study
 
-COLUMNS = tuple(range(10))
+NUMBERS = [Column(f"x{place}", place, None, True) for place in range(6)]
+DESIGN = Design.unscaled([*NUMBERS, Column("smoker", 6, None, False), *(Column("ward", 7, k, False) for k in range(3))])
 BINS = Bins(cuts=(*[[-1, 0, 1]] * 6, *[[1]] * 4))
-SURVEY = Survey(columns=COLUMNS, bins=BINS)
+SURVEY = Survey(design=DESIGN, bins=BINS)
 NONE = Trees.stumps(0, 2)
 
 
 def opened(folder, classes=2, arguments=(), node=2, model="private_trees"):
     study = write_study(folder, synthetic_table(160, classes))
     with inline_network(folder, *study, f"model={model}", *arguments) as (grid, job):
-        Run(grid, job)
+        open_run(grid, job)
         return grid.apps[node]._session.cohort
 
 
@@ -39,9 +43,9 @@ def shapes(count, depth=2):
 
 
 def leaves(cohort, question_shapes, trees=NONE, among=()):
-    base = np.zeros(margin_count(len(cohort.study.classes)))
-    cohort.share({TRAINING: Boosting(columns=COLUMNS, bins=BINS, base=base, trees=trees, patients=1, subsample=1)})
-    return answers.answer(cohort, Leaves(done=len(trees.values) // len(base), last=NONE, shapes=question_shapes), among)
+    base = np.zeros(cohort.study.kind.margins)
+    cohort.share({TRAINING: Boosting(design=DESIGN, bins=BINS, base=base, trees=trees, patients=1, subsample=1)})
+    return release(cohort, Leaves(done=len(trees.values) // len(base), last=NONE, shapes=question_shapes), among)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -49,19 +53,18 @@ def leaves(cohort, question_shapes, trees=NONE, among=()):
 def test_no_patient_moves_an_answer_by_more_than_the_sensitivity_however_many_stays(
     tmp_path, monkeypatch, classes, scale
 ):
-    monkeypatch.setattr(private, "with_noise", lambda sums, _: sums)
-    monkeypatch.setattr(private.budget, "charge", lambda *_: 0.0)
+    monkeypatch.setattr("client.gate.noise.noisy_answer", lambda _, __, exact, ___: exact)
     cohort = opened(tmp_path, classes)
-    training = cohort.rows_for_local_use("train")
+    training = cohort.rows("train")
     # One patient has the same stay 30 times, and another has 10 different ones.
     patients = cohort.patients.take(np.concatenate([np.repeat(training[0], 30), training[1:]]))
     patients.keys[30:40] = patients.keys[30]
-    model = shapes(2 * margin_count(classes))
+    model = shapes(2 * cohort.study.kind.margins)
     model.values[:] = scale * np.random.default_rng(1).normal(size=model.values.shape)
 
     def answered(these):
         one = Cohort(cohort.site, cohort.run, cohort.plan, these)
-        return np.concatenate(answers.answer(one, SURVEY)), leaves(one, shapes(5), model).sums.reshape(5, -1)
+        return np.concatenate(release(one, SURVEY)), leaves(one, shapes(5), model).sums.reshape(5, -1)
 
     survey, trees = answered(patients)
     moves = []
@@ -74,27 +77,39 @@ def test_no_patient_moves_an_answer_by_more_than_the_sensitivity_however_many_st
 
 @pytest.mark.parametrize("classes", [2, 3, 20])
 def test_a_rows_terms_are_bounded_and_average_zero_when_the_model_is_right(classes):
+    kind = outcome_kind(range(classes))
     p = np.random.default_rng(0).dirichlet(np.full(classes, 0.3), 2000).clip(1e-300)
-    terms = np.array([private.leaf_terms(np.log(p), np.full(2000, k), np.ones(2000)) for k in range(classes)])
+    terms = np.array([private.leaf_terms(kind, np.log(p), np.full(2000, k), np.ones(2000)) for k in range(classes)])
     assert np.square(terms).sum(axis=1).max() <= UNIT**2
-    assert np.abs(np.einsum("kmr,rk->mr", terms[:, : margin_count(classes)], p)).max() <= 1
+    assert np.abs(np.einsum("kmr,rk->mr", terms[:, : kind.margins], p)).max() <= 1
 
 
-def test_an_answer_is_paid_for_each_time_and_never_has_the_same_noise(tmp_path):
+def test_a_repeated_question_gets_the_same_answer_and_is_paid_for_once(tmp_path):
     cohort = opened(tmp_path)
     first = leaves(cohort, shapes(10))
     paid = Ledger.read(cohort.site.folder).total
-    second = leaves(cohort, shapes(10))
-    assert paid == first.spent > 0
+    restarted = Cohort(cohort.site, cohort.run, cohort.plan, cohort.patients)
+    assert np.array_equal(leaves(restarted, shapes(10)).sums, first.sums)
+    leaves(cohort, NONE)
+    assert Ledger.read(cohort.site.folder).total == paid > 0
+
+
+def test_an_answer_that_was_deleted_has_new_noise_and_is_paid_for_again_up_to_the_runs_epsilon(tmp_path):
+    cohort = opened(tmp_path)
+    first = leaves(cohort, shapes(150))
+    paid = Ledger.read(cohort.site.folder).total
+    shutil.rmtree(cohort.folder)
+    assert (leaves(cohort, shapes(150)).sums != first.sums).mean() > 0.9
     assert Ledger.read(cohort.site.folder).total == pytest.approx(2 * paid)
-    assert (first.sums != second.sums).mean() > 0.9
-    assert leaves(cohort, NONE).spent == second.spent
+    shutil.rmtree(cohort.folder)
+    with pytest.raises(Refusal, match=Reason.OUT_OF_SCOPE):
+        leaves(cohort, shapes(150))
 
 
 def test_nothing_is_answered_if_the_payment_cannot_be_recorded(tmp_path):
     cohort = opened(tmp_path)
     (cohort.site.folder / LEDGER_FILE).mkdir()
-    for ask in (answers.get_ready, lambda one: answers.answer(one, SURVEY), lambda one: leaves(one, shapes(1))):
+    for ask in (get_ready, lambda one: release(one, SURVEY), lambda one: leaves(one, shapes(1))):
         with pytest.raises(ConsiliumError, match=LEDGER_FILE):
             ask(cohort)
 
@@ -106,14 +121,14 @@ def with_column(column):
 
 
 OUT_OF_SCOPE = {
-    "a survey among some hospitals": lambda cohort: answers.answer(cohort, SURVEY, among=("A", "B")),
+    "a survey among some hospitals": lambda cohort: release(cohort, SURVEY, among=("A", "B")),
     "leaves of one hospital": lambda cohort: leaves(cohort, shapes(1), among=("A",)),
     "deeper trees": lambda cohort: leaves(cohort, shapes(1, depth=3)),
     "more trees": lambda cohort: leaves(cohort, shapes(301)),
     "an unknown column": lambda cohort: leaves(cohort, with_column(10)),
     "an early leaf": lambda cohort: leaves(cohort, with_column(-1)),
-    "more bins": lambda cohort: answers.answer(cohort, Survey(columns=(0,), bins=Bins(cuts=(np.arange(64),)))),
-    "bins for no column": lambda cohort: answers.answer(cohort, Survey(columns=(0,), bins=BINS)),
+    "more bins": lambda cohort: release(cohort, Survey(design=DESIGN.only([0]), bins=Bins(cuts=(np.arange(64),)))),
+    "bins for no column": lambda cohort: release(cohort, Survey(design=DESIGN.only([0]), bins=BINS)),
 }
 
 
@@ -129,7 +144,7 @@ def test_a_question_outside_the_plan_is_refused_and_costs_nothing(tmp_path, ask)
 def test_only_a_training_hospital_in_a_private_run_gives_noisy_sums(tmp_path, how):
     cohort = opened(tmp_path, **how)
     with pytest.raises(Refusal, match=Reason.OUT_OF_SCOPE):
-        answers.answer(cohort, SURVEY)
+        release(cohort, SURVEY)
 
 
 def test_a_lax_delta_does_not_make_a_run_cheaper(tmp_path):
@@ -137,4 +152,4 @@ def test_a_lax_delta_does_not_make_a_run_cheaper(tmp_path):
     policy = cohort.site.policy().model_copy(update={"max_epsilon": 3})
     cohort.site = replace(cohort.site, policy=lambda: policy)
     with pytest.raises(Refusal, match=Reason.MAX_EPSILON):
-        answers.get_ready(cohort)
+        get_ready(cohort)

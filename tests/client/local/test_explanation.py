@@ -6,9 +6,8 @@ import pytest
 import xgboost
 from scipy.stats import spearmanr
 
-from client.answers.scoring import margins
 from client.local.contributions import contributions
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from tests.support import one_hot, run, synthetic_table, write_study
 
 EVERYONE = ["split.validation=0", "split.test=0"]
@@ -36,9 +35,9 @@ def test_shap_values_add_up_from_the_pooled_mean_to_the_margin(tmp_path, model, 
     saved, values, rows = SavedModel.read(out / "model"), values_of(table), np.arange(40)
     explained = contributions(saved.model, saved.study, values, rows)
     np.testing.assert_allclose(
-        explained.values.sum(axis=1) + explained.base, margins(saved.model, saved.study, values, rows), atol=1e-5
+        explained.values.sum(axis=1) + explained.base, saved.model.margins(saved.study.kind, values, rows), atol=1e-5
     )
-    average_patient = margins(saved.model, saved.study, np.full((1, 8), np.nan), rows[:1])[0]
+    average_patient = saved.model.margins(saved.study.kind, np.full((1, 8), np.nan), rows[:1])[0]
     np.testing.assert_allclose(explained.base, average_patient, atol=1e-5)
     assert not explained.values[np.isnan(values[rows])].any()
 

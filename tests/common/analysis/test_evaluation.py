@@ -12,12 +12,13 @@ from sklearn import metrics
 from statsmodels.stats.meta_analysis import combine_effects
 from statsmodels.stats.proportion import proportion_confint
 
-from client.cohort import draw, split_patients
 from client.commands.predict import predict
 from client.data.load import load_example
+from client.split import split_patients
 from common.analysis.evaluation.bands import Bands
+from common.draws import draw
 from common.errors import ConsiliumError
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from common.parts import TEST
 from tests.support import run, synthetic_table, terms_of, write_study
 

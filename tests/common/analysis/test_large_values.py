@@ -5,7 +5,7 @@ import pytest
 import xgboost
 
 from common.errors import ConsiliumError
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from tests.support import risks, run, table_of, unbounded, write_study
 
 RANDOM = np.random.default_rng(0)

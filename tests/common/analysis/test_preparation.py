@@ -5,18 +5,18 @@ import pytest
 
 from common.command import log
 from common.errors import ConsiliumError
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from tests.support import run, synthetic_table, write_study
 
 
 def test_scaling_comes_from_training_patients_only(tmp_path):
     table = synthetic_table().assign(part=lambda t: np.array(["train", "validation", "test"])[t.index % 3])
     table.loc[table["part"] != "train", "x3"] += 30
-    scaling = SavedModel.read(
+    design = SavedModel.read(
         run(tmp_path, *write_study(tmp_path, table), "model=glm", "split.column=part")[1] / "model"
-    ).model.scaling
+    ).model.design
     train = table.loc[table["part"] == "train", "x3"]
-    assert (scaling.mean[3], scaling.deviation[3]) == pytest.approx((train.mean(), train.std(ddof=0)), rel=1e-12)
+    assert (design.centres[3], design.scales[3]) == pytest.approx((train.mean(), train.std(ddof=0)), rel=1e-12)
 
 
 def test_a_variable_that_is_too_often_missing_in_the_pooled_data_is_dropped(tmp_path):

@@ -12,7 +12,7 @@ RANDOM = np.random.default_rng(0)
 def cells_of(values, max_bins=255, min_cell=5):
     ordered = np.sort(np.asarray(values, np.float32))
     pooled = SimpleNamespace(
-        plan=SimpleNamespace(settings=SimpleNamespace(min_cell=min_cell)),
+        settings=SimpleNamespace(min_cell=min_cell),
         total=lambda question: SimpleNamespace(below=np.searchsorted(ordered, question.cuts[0])),
     )
     return find_cells(pooled, ColumnValues(parts=("train",), columns=(0,)), 1, max_bins)[0]

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from client.local.contributions import contributions
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from tests.support import risks, run, table_of, unbounded, write_study
 
 NORMAL = np.random.default_rng(0).normal(size=(6000, 3))
@@ -45,15 +45,15 @@ def test_only_training_patients_shape_the_model(tmp_path):
     first, second = (
         SavedModel.read(fitted(tmp_path, one, "split.column=part")[1] / "model").model for one in (table, other)
     )
-    assert first.model_dump_json() == second.model_dump_json() and first.scaling.shapes[0].pole is not None
+    assert first.model_dump_json() == second.model_dump_json() and first.design.terms[0].shape.pole is not None
 
 
 def test_it_can_be_turned_off_and_glm_never_does_it(tmp_path):
     table = table_of(np.exp(2 * NORMAL), NORMAL[:, 0])
     for argument in ("preprocess=false", "model=glm", "experiment=zhou"):
         results, out, _ = fitted(tmp_path, table, argument, "split.validation=0", "split.test=0")
-        scaling = SavedModel.read(out / "model").model.scaling
-        assert not results.shapes and scaling.deviation == pytest.approx(table.filter(like="x").std(ddof=0))
+        design = SavedModel.read(out / "model").model.design
+        assert not results.shapes and design.scales == pytest.approx(table.filter(like="x").std(ddof=0))
 
 
 @pytest.mark.parametrize("model", ["logistic", "mlp"])

@@ -7,7 +7,7 @@ import xgboost
 
 from client.commands.predict import predict
 from client.data.load import load_example
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from tests.support import run, table_of, write_study
 
 RANDOM = np.random.default_rng(0)
@@ -102,5 +102,5 @@ def test_trees_send_a_gap_with_the_median_where_most_patients_share_one_value(tm
 
 def test_a_value_within_the_studys_range_is_never_taken_for_a_code(tmp_path):
     _, out = run(tmp_path, *write_study(tmp_path, table_of(LAB.clip(0, 5), LAB.clip(0, 5) - 2)), "model=glm")
-    (familiar,) = SavedModel.read(out / "model").model.familiar
+    (familiar,) = SavedModel.read(out / "model").model.design.familiar
     assert familiar.as_taken(np.array([99.0, -2.0])).tolist() == [familiar.bounds[1], 0]

@@ -13,7 +13,7 @@ from common.models.limits import check_run_size, network_size
 from common.models.networks import Network
 from common.study import load_study
 from server.app import coordinate
-from server.federation.roster import Declined
+from server.federation.messenger import Declined
 from simulation.runtimes import InlineGrid
 from tests.network.deployment import Deployment
 from tests.support import configure, run, synthetic_table, write_study

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from client.answers import scoring
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from simulation.simulate import load_pooled
 from tests.support import ROOT, risks, run, synthetic_table, unavailable, write_study
 
@@ -36,13 +35,13 @@ def test_stock_xgboost_gives_the_same_risks_and_shap_values_that_add_up(tmp_path
     assert np.abs(saved.model.forest.base).max() > 0.3
     values = load_pooled(saved.study, Path(study[1].removeprefix("data="))).values
     rows = np.arange(len(values))
-    np.save(tmp_path / "table.npy", scoring.inputs(saved.model, saved.study, values, rows))
+    np.save(tmp_path / "table.npy", saved.model.design.matrix(values, rows))
 
     command = [sys.executable, "-c", PREDICT, out / "model" / "xgboost.json", tmp_path / "table.npy"]
     environment = os.environ | ({"PYTHONPATH": str(OLD)} if release == "old" else {})
     found = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     assert (tuple(map(int, found["version"].split(".")[:2])) < (3, 1)) == (release == "old")
-    expected, margins = risks(out, study[1]), scoring.margins(saved.model, saved.study, values, rows).squeeze()
+    expected, margins = risks(out, study[1]), saved.model.margins(saved.study.kind, values, rows).squeeze()
     np.testing.assert_allclose(found["risks"], expected[:, 1] if classes == 2 else expected, atol=1e-6)
     np.testing.assert_allclose(found["margins"], margins, atol=1e-5)
     np.testing.assert_allclose(np.sum(found["shap"], axis=-1), margins, atol=1e-5)

@@ -6,8 +6,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from common.privacy.masking import Masks, add_up, neighbours, to_fixed
-from common.protocol.plan import MAX_HOSPITALS
+from common.privacy.masking import MAX_HOSPITALS, Masks, neighbours, to_fixed
+from tests.support import add_up
 
 
 def keyed(count):

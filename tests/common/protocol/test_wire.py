@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from flwr.app import Error, Message
+from flwr.supercore.task_identity import TaskIdentity
 
 from common.protocol import wire
 from common.protocol.messages import Payload, act_as_runtime, addressed, from_bytes, to_bytes
@@ -54,12 +55,12 @@ def test_another_protocol_is_named_beside_ours():
 
 
 def test_an_identity_from_flowers_own_runtime_is_kept(question):
-    wire.TaskIdentity.run_id = 555
+    TaskIdentity.run_id = 555
     try:
         act_as_runtime()
         assert addressed(Payload.of(0).content(), 2).metadata.run_id == 555
     finally:
-        wire.TaskIdentity.run_id = question.metadata.run_id
+        TaskIdentity.run_id = question.metadata.run_id
 
 
 @pytest.mark.parametrize("package", ["client", "server"])
@@ -74,4 +75,4 @@ def test_telemetry_is_off_by_the_time_flower_is_imported(package):
 def test_no_other_file_uses_flowers_private_modules():
     private = re.compile(r"(from|import) flwr\.(?!app\b|clientapp\b|serverapp\b)")
     sources = (path for name in ("common", "client", "server", "simulation") for path in (ROOT / name).rglob("*.py"))
-    assert [path for path in sources if private.search(path.read_text())] == [ROOT / "common" / "wire.py"]
+    assert [path for path in sources if private.search(path.read_text())] == [ROOT / "common/protocol/messages.py"]

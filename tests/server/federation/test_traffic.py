@@ -5,11 +5,10 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from client import answers
-from common.privacy.masking import add_up
+from client.gate.release import release
 from common.protocol.policy import Policy
 from common.protocol.questions.kinds import DECLARED, Sum
-from tests.support import recorded, synthetic_table, write_study
+from tests.support import add_up, recorded, synthetic_table, write_study
 
 EVERYTHING = ["model=xgboost", "model.trees=3", "top_k=4", "compare=[glm,mlp/fedbn]", "explain.patients=10000"]
 POLICY = Policy(tree_histograms=True)
@@ -29,7 +28,7 @@ def runs(tmp_path_factory):
     folder, plain = tmp_path_factory.mktemp("traffic"), defaultdict(list)
     table = synthetic_table(1200).assign(x1=lambda table: np.exp(table["x1"]))
     study = write_study(folder, table, subgroups={"smokers": "smoker == 1"})
-    answer = answers.answer
+    answer = release
 
     def noting(cohort, *question):
         sums = answer(cohort, *question)
@@ -39,7 +38,7 @@ def runs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("client.local.figures.draw_explanations", lambda *_: None)
         second = recorded(folder, *study, *EVERYTHING, policy=POLICY)[1]
-        patch.setattr(answers, "answer", noting)
+        patch.setattr("client.app.release", noting)
         first = recorded(folder, *study, *EVERYTHING, policy=POLICY)[1]
     return first, second, list(zip(*plain.values(), strict=True))
 

@@ -1,10 +1,14 @@
 """What cannot be estimated is never a number, and what is hidden is never called not estimable."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from server.report.measures import class_table, measure
+from common.study.outcome_kinds import outcome_kind
+from server.report.measures import measure
+from server.report.outcome_wording import wording_for
 from server.report.validation import cross_validation_section
 from server.results import CrossValidation, FoldResult, Performance
 from tests.server.report.pages import table
@@ -51,7 +55,9 @@ def test_a_slice_that_hides_its_rates_still_says_what_its_classes_rule_out():
     only_confusion = Performance(
         n=90, classes=(30, 30, 30), hidden=True, weighted={}, by_class={name: {"recall": 0} for name in "abc"}
     )
-    assert class_table("", "", only_confusion, "abc").cells[0][2].text == "not estimable"
+    study = SimpleNamespace(classes="abc", kind=outcome_kind("abc"))
+    wording = wording_for(SimpleNamespace(study=study, metrics={"test": only_confusion}, judged_on="test"))
+    assert wording.class_table("", "", only_confusion).cells[0][2].text == "not estimable"
 
 
 def test_folds_tell_hidden_from_not_estimable_and_their_mean_says_how_many_it_covers(tmp_path):

@@ -6,7 +6,7 @@ import xgboost
 
 from benchmarks.accuracy import stock_parameters
 from client.local.contributions import contributions
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from common.models.trees import gradient_format
 from tests.support import one_hot, run, synthetic_table, write_study
 

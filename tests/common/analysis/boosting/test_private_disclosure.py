@@ -8,24 +8,28 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from client import answers
-from client.cohort import Cohort, split_patients
+from client.cohort import Cohort
+from client.gate.release import release
 from client.site import Site
-from common.models.predictors import LinearModel, Scaling
+from client.split import split_patients
+from common.analysis.federation import Federation
+from common.models.design import Design
+from common.models.predictors import LinearModel
 from common.models.trees import Bins, Trees, gradient_format
 from common.privacy.accounting import UNIT
-from common.privacy.masking import add_up
 from common.protocol.policy import Policy
 from common.protocol.questions import averaging, evaluation, preparation, training
 from common.protocol.questions.kinds import DECLARED
 from common.protocol.questions.private import Leaves, Survey
 from common.protocol.questions.session import Envelope, Open
-from server.federation.roster import Declined
-from server.run import Run
+from common.study.features import Column
+from server.federation.messenger import Declined
+from server.run import open_run
 from simulation.simulate import load_pooled
-from tests.support import configure, inline_network, recorded, synthetic_table, write_study
+from tests.support import add_up, configure, inline_network, recorded, synthetic_table, write_study
 
 PRIVATE = "model=private_trees"
+FIRST = Design.unscaled([Column("x0", 0, None, True)])
 NUMBERS = {f"x{index}": {"type": "number", "range": [-3, 3]} for index in range(6)}
 
 
@@ -36,7 +40,11 @@ def totals(exchanges):
         if layout := replies[0].value().get("layout"):
             envelope = Envelope.model_validate(sent[0])
             question = DECLARED[envelope.kind].model_validate(envelope.question)
-            yield envelope, question, question.answer(*add_up(layout, [reply.lanes for reply in replies]))
+            yield (
+                envelope,
+                question,
+                question.answer(*add_up(layout, [reply.lanes for reply in replies])),
+            )
 
 
 def patients_of(folder, study):
@@ -53,7 +61,7 @@ def replayed(folder, exchanges, patients):
     cohort = Cohort(site, "replay", plan, patients)
     for envelope, question, total in totals(exchanges):
         cohort.share(envelope.shared)
-        yield question, total, answers.answer(cohort, question)
+        yield question, total, release(cohort, question)
 
 
 @pytest.mark.parametrize("hospitals", [1, 2, 4])
@@ -63,7 +71,7 @@ def test_the_summed_noise_has_the_variance_that_the_accountant_assumes(tmp_path,
     study = write_study(tmp_path, table)
     arguments = (PRIVATE, "model.max_depth=4", f"sites={hospitals}")
     outcome, exchanges = recorded(tmp_path, *study, *arguments, policy=Policy(min_sites=1, own_results=hospitals == 1))
-    monkeypatch.setattr("client.answers.boosting.private.with_noise", lambda sums, _: sums)
+    monkeypatch.setattr("client.gate.noise.with_noise", lambda sums, _: sums)
     noise = {Survey: [], Leaves: []}
     for question, total, exact in replayed(tmp_path, exchanges, patients_of(tmp_path, study)[0]):
         if type(question) in noise:
@@ -88,7 +96,7 @@ def test_every_answer_without_noise_would_be_the_same_with_no_training_patient_a
     kinds = set()
     for question, total, without in replayed(tmp_path, exchanges, patients.take(~trains)):
         kinds.add(type(question).__name__)
-        noisy = {Survey: {"classes", "cells"}, Leaves: {"sums", "spent"}}.get(type(question), set())
+        noisy = {Survey: {"classes", "cells"}, Leaves: {"sums"}}.get(type(question), set())
         if "holders" in total._fields:  # The replay is at one hospital, so only which parts have patients compares.
             total = total._replace(holders=np.minimum(total.holders, 1))
         for field in set(total._fields) - noisy:
@@ -100,7 +108,7 @@ def test_every_answer_without_noise_would_be_the_same_with_no_training_patient_a
 
 def test_every_exact_question_about_training_patients_is_refused(tmp_path):
     zeros, none = np.zeros(10), Trees.stumps(0, 2)
-    model = LinearModel(columns=(0,), scaling=Scaling(mean=[0], deviation=[1]), weights=[[0, 1]])
+    model = LinearModel(design=FIRST, weights=[[0, 1]])
     which = preparation.Slice(predictor="model", part="train")
     scores, cuts = preparation.ScoreValues(slices=(which,)), ([0.5],)
     placements = evaluation.Placements(of=which, series=0, cuts=[0.5], values=np.ones((2, 2)))
@@ -111,7 +119,7 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
         preparation.Drift(parts=("train",), patients=9, present=zeros, mean=zeros, deviation=zeros),
         preparation.CountBelow(series=preparation.ColumnValues(parts=("train",), columns=(0,)), cuts=cuts),
         training.NewtonStep(model=model),
-        averaging.CrossProducts(inputs=model.only([0]), whitening=[[1]]),
+        averaging.CrossProducts(design=FIRST, whitening=[[1]]),
         training.Histograms(round=0, level=0, trees=none, columns=[0], wanted=[[0, 0]]),
         evaluation.Tally(series=scores, cuts=cuts),
         evaluation.Errors(slices=(which,)),
@@ -121,10 +129,10 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
         evaluation.Importance(predictor="model", part="train", sample=1, keep=False),
     ]
     with inline_network(tmp_path, *write_study(tmp_path, synthetic_table(200)), PRIVATE) as (grid, job):
-        federation = Run(grid, job).everyone
+        federation = Federation(open_run(grid, job))
         federation.share("model", model)
         boosting = training.Boosting(
-            columns=(0,), bins=Bins(cuts=cuts), base=[0], trees=none, patients=200, subsample=1
+            design=FIRST, bins=Bins(cuts=cuts), base=[0], trees=none, patients=200, subsample=1
         )
         federation.share(training.TRAINING, boosting)
         for question in questions:
@@ -137,9 +145,9 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
 
 def test_noisy_sums_over_only_some_hospitals_are_refused_even_with_own_results(tmp_path):
     with inline_network(tmp_path, *write_study(tmp_path, synthetic_table(200)), PRIVATE) as (grid, job):
-        federation = Run(grid, job).everyone
+        federation = Federation(open_run(grid, job))
         with pytest.raises(Declined, match="outside the run"):
-            federation.each(Survey(columns=(0,), bins=Bins(cuts=([0],))))
+            federation.each(Survey(design=FIRST, bins=Bins(cuts=([0],))))
 
 
 class Cell(NamedTuple):
@@ -248,6 +256,6 @@ def test_a_curious_coordinator_recovers_no_patient_beyond_chance_from_private_tr
 
 
 def test_it_is_the_noise_that_stops_the_curious_coordinator(tmp_path, monkeypatch):
-    monkeypatch.setattr("client.answers.boosting.private.with_noise", lambda sums, _: sums)
+    monkeypatch.setattr("client.gate.noise.with_noise", lambda sums, _: sums)
     (counts,) = curious_coordinator(tmp_path, DEEP_PRIVATE, [1e-4])
     assert beyond_chance(*counts)

@@ -9,17 +9,16 @@ import shap
 import xgboost
 
 from benchmarks.private_accuracy import SPREADS, held_out_auc
-from client.answers.scoring import inputs
 from client.app import HospitalApp
 from client.gate.budget import Ledger
 from common.errors import ConsiliumError
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from common.privacy.accounting import epsilon_of
 from common.protocol.messages import Payload
 from common.protocol.policy import Policy
 from common.study import load_study
 from server.app import coordinate
-from server.federation.roster import Declined
+from server.federation.messenger import Declined
 from server.job import Job
 from simulation import runtimes
 from simulation.partition import partition
@@ -88,9 +87,7 @@ def test_the_model_is_nearly_as_good_as_xgboosts_and_stock_tools_load_and_explai
     assert results.losses[-1].validation < 0.9 * results.losses[0].validation
 
     saved, booster = SavedModel.read(out / "model"), xgboost.Booster(model_file=out / "model" / "xgboost.json")
-    table = inputs(
-        saved.model, saved.study, load_pooled(saved.study, configure(tmp_path, *study).data).values, np.arange(50)
-    )
+    table = saved.model.design.matrix(load_pooled(saved.study, configure(tmp_path, *study).data).values, np.arange(50))
     explainer = shap.TreeExplainer(booster, feature_perturbation="tree_path_dependent")
     margins = booster.predict(xgboost.DMatrix(table), output_margin=True)
     assert np.isnan(table).any() and booster.num_boosted_rounds() == 300
@@ -154,23 +151,13 @@ def lose_an_answer(grid):
     intercept(grid, act)
 
 
-def test_a_question_repeated_after_a_restart_is_paid_for_again_and_the_report_says_so(tmp_path):
-    with inline_network(tmp_path, *study_of(tmp_path), *SHORT, policy=Policy()) as (grid, job):
-        lose_an_answer(grid)
-        results = coordinate(grid, job).results
-    assert 3.2 < spent(job) <= results.privacy.epsilon < spent(job) + 0.01
-    assert results.rounds == 6
-    assert results.metrics["test"].auc > 0.7
-    assert "paid for again" in results.notes[0]
-
-
-def test_a_run_whose_repeats_use_up_the_budget_keeps_the_trees_that_were_paid_for(tmp_path):
+def test_a_question_repeated_after_a_restart_costs_nothing_more(tmp_path):
     with inline_network(tmp_path, *study_of(tmp_path), *SHORT, policy=Policy(max_epsilon=3)) as (grid, job):
         lose_an_answer(grid)
         results = coordinate(grid, job).results
-    assert spent(job) <= results.privacy.epsilon == 3
-    assert "stopped after 75 of 90 trees" in results.notes[0]
-    assert results.metrics["test"].auc > 0.7
+    assert spent(job) == pytest.approx(3) and results.privacy.epsilon == 3
+    assert results.rounds == 6 and results.metrics["test"].auc > 0.7
+    assert not list(job.out.rglob("noisy-answers"))
 
 
 def test_a_coordinator_that_resumes_asks_again_only_the_question_that_it_lost(tmp_path):
@@ -183,12 +170,12 @@ def test_a_coordinator_that_resumes_asks_again_only_the_question_that_it_lost(tm
             coordinate(grid, job)
         results = coordinate(grid, job).results
     assert (seen.count("Survey"), seen.count("Leaves")) == (1, 6 + 1 + 1)
-    assert spent(job) <= results.privacy.epsilon < 3.3
+    assert spent(job) == pytest.approx(3)
     assert results.metrics["test"].auc > 0.7
 
 
 def test_hospitals_that_keep_nothing_between_messages_train_the_same_model(tmp_path, monkeypatch):
-    monkeypatch.setattr("client.answers.boosting.private.with_noise", lambda sums, _: sums)
+    monkeypatch.setattr("client.gate.noise.with_noise", lambda sums, _: sums)
     study, models = study_of(tmp_path, 600, 3), []
     for stateless_hospitals in (False, True):
         with inline_network(tmp_path, *study, *SHORT) as (grid, job):

@@ -7,8 +7,9 @@ import pytest
 
 from client.answers.averaging.products import cross_products
 from common.analysis.fedavg.axes import MOST_MATRICES
-from common.models.predictors import Inputs, SavedModel, Scaling
-from common.privacy.masking import add_up
+from common.models.design import Design
+from common.models.saved import SavedModel
+from common.privacy.masking import arrays_in, summed_lanes, to_fixed
 from common.protocol.questions.averaging import CrossProducts
 from common.study import Study
 from tests.support import recorded, run, table_of, write_study
@@ -24,9 +25,9 @@ def flags_with_twins(seed):
     return table, {name: {"type": "flag"} for name in table.filter(like="x")}
 
 
-def read_twin(products, inputs):
+def read_twin(products, design):
     """From the sums of products of standardised columns, the odd patient's other flags."""
-    raw = products * np.outer(inputs.deviation, inputs.deviation) + PATIENTS * np.outer(inputs.mean, inputs.mean)
+    raw = products * np.outer(design.scales, design.scales) + PATIENTS * np.outer(design.centres, design.centres)
     return (raw[0] - raw[1])[2:] > 0.5
 
 
@@ -41,16 +42,18 @@ def test_a_reader_that_gets_a_row_from_the_exact_matrix_gets_none_from_ours(tmp_
             (asked, reply), *_ = exchange.values()
             if asked["kind"] == "CrossProducts":
                 question = CrossProducts.model_validate(asked["question"])
-                above, (squares, _) = add_up(reply.value()["layout"], [one.lanes for _, one in exchange.values()])
+                above, (squares, _) = arrays_in(
+                    reply.value()["layout"], summed_lanes([one.lanes for _, one in exchange.values()])
+                )
                 white = np.zeros((FLAGS, FLAGS))
                 white[np.triu_indices(FLAGS, 1)] = 16 * above
                 back = np.linalg.pinv(question.whitening)
                 matrices.append(back.T @ (white + white.T + np.diag(squares)) @ back)
-        scaling, values = question.inputs.scaling, table.filter(like="x").to_numpy()
-        scaled = (values - scaling.mean) / scaling.deviation
-        assert np.array_equal(read_twin(scaled.T @ scaled, scaling), values[0, 2:])
+        design, values = question.design, table.filter(like="x").to_numpy()
+        scaled = (values - design.centres) / design.scales
+        assert np.array_equal(read_twin(scaled.T @ scaled, design), values[0, 2:])
         assert 1 < len(matrices) <= MOST_MATRICES
-        right.append([np.mean(read_twin(one, scaling) == values[0, 2:]) for one in matrices])
+        right.append([np.mean(read_twin(one, design) == values[0, 2:]) for one in matrices])
     assert max(map(max, right)) < 0.9, "the share of the patient's 38 flags that are guessed right; chance is half"
 
 
@@ -60,16 +63,17 @@ def test_no_patient_moves_a_product_by_more_than_one_step_whatever_the_whitening
     study = Study.model_validate(
         {"name": "s", "outcome": {"column": "y", "classes": ["0", "1"]}, "variables": variables}
     )
-    inputs = Inputs(columns=range(6), scaling=Scaling(mean=np.zeros(6), deviation=np.ones(6)))
+    design = Design.unscaled(study.columns)
     for size in (1, 1e3, 1e-3):
-        question = CrossProducts(inputs=inputs, whitening=size * random.normal(size=(6, 6)))
+        question = CrossProducts(design=design, whitening=size * random.normal(size=(6, 6)))
         patients = SimpleNamespace(values=random.normal(size=(100, 6)), outcome=np.zeros(100))
         patients.values[0] *= 1000
         with_, without = (
             cross_products(SimpleNamespace(study=study, patients=patients, rows=lambda _, r=rows: r), question).products
             for rows in (np.arange(100), np.arange(1, 100))
         )
-        assert np.abs(with_ - without).max() == 1
+        steps = [to_fixed(one, question.precision(None)["products"]) for one in (with_, without)]
+        assert np.abs(steps[0] - steps[1]).max() == 1
 
 
 @pytest.mark.parametrize("kind", ["near twins", "a rare flag", "seldom measured", "mostly constant"])

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import pooling
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from server.app import coordinate
 from server.federation.checkpoint import Checkpoint
 from tests.support import ROOT, inline_network, risks, run, synthetic_table, table_of, unbounded, write_study
@@ -132,28 +132,28 @@ def test_a_network_recovers_from_a_rate_that_is_far_too_high(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["logistic", "mlp"])
-def test_a_fit_resumed_from_any_saved_state_is_the_same(tmp_path, monkeypatch, model):
-    """The coordinator dies at every third thing that it saves."""
+def test_a_fit_resumed_from_any_total_is_the_same(tmp_path, monkeypatch, model):
+    """The coordinator dies at every seventh total that it saves."""
 
     class Killed(BaseException):
         pass
 
-    def dying(checkpoint, write=Checkpoint._write):
-        write(checkpoint)
+    def dying(checkpoint, *entry, record=Checkpoint.record):
+        record(checkpoint, *entry)
         saves.append(None)
-        if not len(saves) % 3:
+        if not len(saves) % 7:
             raise Killed
 
     table = synthetic_table(900).assign(x1=lambda table: np.exp(table["x1"]))
     arguments = [*write_study(tmp_path, table), f"model={model}", "model.rounds=12", "distribution=non_iid_strong"]
     expected, saves = (run(tmp_path, *arguments)[1] / "model" / "model.json").read_bytes(), []
     monkeypatch.setattr("server.federation.checkpoint._EVERY_S", -1)
-    monkeypatch.setattr(Checkpoint, "_write", dying)
+    monkeypatch.setattr(Checkpoint, "record", dying)
     with inline_network(tmp_path, *arguments) as (grid, job):
         while not (job.out / "results.json").exists():
             with suppress(Killed):
                 coordinate(grid, replace(job, simulated=None))
-    assert len(saves) > 6 and (job.out / "model" / "model.json").read_bytes() == expected
+    assert len(saves) > 40 and (job.out / "model" / "model.json").read_bytes() == expected
 
 
 def test_logistic_regression_runs_without_torch(tmp_path):

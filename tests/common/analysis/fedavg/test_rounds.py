@@ -9,7 +9,7 @@ from client.answers.averaging.training import batches
 from common.analysis.fedavg.rounds import resting_hospitals
 from common.errors import ConsiliumError
 from common.models.networks import Network
-from common.models.predictors import SavedModel
+from common.models.saved import SavedModel
 from common.protocol.messages import addressed
 from tests.support import configure, inline_network, one_hot, recorded, run, synthetic_table, write_study
 
@@ -60,7 +60,7 @@ def test_fedavg_converges_to_pooled_ridge_regression_with_one_pooled_scaling(tmp
     reference = LogisticRegression(C=1 / (0.01 * len(table)), tol=1e-10).fit(standardised(table), table["y"])
     model = SavedModel.read(out / "model").model
     np.testing.assert_allclose(model.weights[0], [*reference.intercept_, *reference.coef_[0]], atol=2e-3)
-    assert (model.scaling.mean[2], model.scaling.deviation[2]) == pytest.approx(
+    assert (model.design.centres[2], model.design.scales[2]) == pytest.approx(
         (table["x2"].mean(), table["x2"].std(ddof=0))
     )
 

@@ -1,0 +1,33 @@
+"""A hospital's summed absolute SHAP values. Patients' own values stay here (Nan et al., 3.3)."""
+
+import numpy as np
+
+from client.cohort import Cohort
+from client.local.contributions import Contributions, contributions
+from common.draws import draw
+from common.files import write_csv
+from common.models.predictors import Model
+from common.protocol.policy import Reason, Refusal
+from common.protocol.questions.evaluation import Importance, ImportanceSums
+from common.values import Value
+
+
+def importance(cohort: Cohort, question: Importance) -> ImportanceSums:
+    model, study, patients = cohort.shared(question.predictor, Value), cohort.study, cohort.patients
+    if not isinstance(model, Model):
+        raise Refusal(Reason.OUT_OF_SCOPE)
+    rows = cohort.rows(question.part)
+    rows = rows[draw(patients.keys[rows], "explain", cohort.settings.seed) < question.sample]
+    key = (Contributions, question.predictor, question.part, question.sample)
+    explained = cohort.cached(key, lambda: contributions(model, study, patients.values, rows))
+    absolute = np.abs(explained.values).sum(axis=0)
+    if question.keep and len(rows):
+        classes = study.kind.modelled_names
+        ranking = model.design.by_importance(absolute / len(rows))
+        lines = [(study.features[feature].name, *(absolute[feature] / len(rows)).tolist()) for feature in ranking]
+        write_csv(cohort.folder / "ranking.csv", ("feature", *(f"mean_abs_shap_{name}" for name in classes)), lines)
+        if cohort.site.draws_figures:
+            from client.local.figures import draw_explanations
+
+            draw_explanations(cohort.folder, study, patients.take(rows), explained, ranking)
+    return ImportanceSums(absolute, np.array(len(rows)))

@@ -1,0 +1,53 @@
+"""Holds each question to its contract: whether it may be answered, how finely, and with what noise."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from client import answers
+from client.cohort import Cohort
+from common.models.saved import SavedModel
+from common.privacy.masking import to_fixed
+from common.protocol.policy import Reason, Refusal
+from common.protocol.questions.kinds import Sum
+from common.values import Array
+
+
+def get_ready(cohort: Cohort) -> None:
+    if cohort.plan.roster[cohort.name].role == "train":
+        answers.load_libraries(cohort.settings)
+        if cohort.settings.private:
+            from client.gate.noise import require_budget
+
+            require_budget(cohort)
+
+
+def release(cohort: Cohort, question: Sum[Any], among: Sequence[str] = ()) -> tuple[Array, ...]:
+    """The answer as it may leave, once it is masked."""
+    plan = cohort.plan
+    if objection := question.objection(plan):
+        raise Refusal(objection)
+    if not set(question.exact_parts(plan)) <= set(plan.settings.open_parts):
+        raise Refusal(Reason.OUT_OF_SCOPE)
+    # A share of noise suffices only in the sum over every training hospital, whatever else has been consented to.
+    if (noised := question.noised(plan)) and (among or plan.roster[cohort.name].role != "train"):
+        raise Refusal(Reason.OUT_OF_SCOPE)
+    fields = dict(zip(question.answer._fields, answers.answer(cohort, question), strict=True))
+    for name, bits in question.precision(plan).items():
+        if fields[name].dtype.kind == "f":
+            fields[name] = to_fixed(fields[name], bits)
+    if noised and noised.cost:
+        from client.gate.noise import noisy_answer
+
+        fields = noisy_answer(cohort, question, fields, noised)
+    released: tuple[Array, ...] = question.answer(**fields)
+    return released
+
+
+def finish(cohort: Cohort, model: SavedModel) -> None:
+    from client.local.own_results import keep
+
+    keep(cohort, model)
+    if cohort.settings.private:
+        from client.gate.noise import forget_answers
+
+        forget_answers(cohort)

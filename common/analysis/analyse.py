@@ -1,0 +1,58 @@
+"""A run's questions from first to last: describe the patients, train, judge and explain."""
+
+from dataclasses import dataclass
+
+from common.analysis.development import Development, develop
+from common.analysis.evaluation.assessment import Assessment, assess, contenders_in
+from common.analysis.explanation import Explained, explain
+from common.analysis.federation import Exchange, Federation
+from common.analysis.fitting import Fitted
+from common.analysis.overview import Overview, OwnPatients, exclusions, overview_of, patients_by_hospital
+from common.models.saved import SavedModel
+from common.protocol.plan import Plan
+from common.values import Array
+
+JUDGING = "judging"
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Exact, and so not yet fit to publish."""
+
+    plan: Plan
+    overview: Overview
+    development: Development
+    assessment: Assessment
+    own_patients: dict[str, OwnPatients]
+    exclusions: Array | None
+    explained: Explained | None
+
+    @property
+    def label(self) -> str:
+        """Of the main model."""
+        return next(iter(self.development.fitted))
+
+    @property
+    def main(self) -> Fitted:
+        return self.development.fitted[self.label]
+
+    def saved_model(self) -> SavedModel:
+        return SavedModel.of(self.label, self.plan.study, self.assessment.thresholds[self.label], self.main.model)
+
+
+def analyse(exchange: Exchange) -> Analysis:
+    """A function of the plan and the totals alone: no clock, no file, and no draw without a seed."""
+    everyone, plan = Federation(exchange), exchange.plan
+    overview = overview_of(everyone)
+    if overview.drifting:  # Early, so that a long run can be stopped.
+        exchange.warn(overview.drift_caution)
+    development = develop(everyone.trainers)
+    with exchange.stage(JUDGING):
+        exchange.progress(JUDGING)
+        models = {label: fitted.model for label, fitted in development.fitted.items()}
+        assessment = assess(everyone, contenders_in(plan, models), overview)
+        own, excluded, explained = patients_by_hospital(everyone, overview), exclusions(everyone, overview), None
+        if plan.settings.explain.patients:
+            exchange.progress("explaining")
+            explained = explain(everyone, overview, next(iter(development.fitted.values())))
+    return Analysis(plan, overview, development, assessment, own, excluded, explained)

@@ -1,0 +1,24 @@
+"""Damped Newton ascent, one exchange at a time."""
+
+import numpy as np
+
+from common.values import Array
+
+
+class Ascent:
+    """The caller finds the objective and the step at `point`. A step that lowered the objective is halved."""
+
+    def __init__(self, start: Array) -> None:
+        self.point, self.step, self._best = start, np.zeros_like(start), -np.inf
+
+    def retreats(self, objective: float) -> bool:
+        """If so, `point` has moved back, and must be asked about before any further step."""
+        if objective < self._best - 1e-10 * abs(self._best):
+            self.step = self.step / 2
+            self.point = self.point - self.step
+            return True
+        self._best = objective
+        return False
+
+    def advance(self, step: Array) -> None:
+        self.point, self.step = self.point + step, step

@@ -1,0 +1,128 @@
+"""From a run's analysis to its `Results`: all of the hiding, and no question."""
+
+import sys
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Literal, NamedTuple
+
+from common.analysis.analyse import Analysis
+from common.analysis.development import training_stage
+from common.analysis.fitting import Loss
+from common.parts import Part
+from server.publication.assessment import ShownAssessment
+from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
+from server.publication.cautions import cautions, driven_by_extremes, miscalibration
+from server.publication.explanation import explanation, withheld_importance
+from server.publication.folds import cross_validation
+from server.publication.inputs import blank_everywhere, input_cautions
+from server.publication.population import describe, hospitals_to_hide, patient_flow
+from server.results import Comparison, Cost, Performance, Results, StudyFacts, Timing
+
+_PACKAGES = ("consilium", "flwr", "numpy", "torch", "xgboost" if sys.platform == "darwin" else "xgboost-cpu", "shap")
+
+
+class Circumstances(NamedTuple):
+    """What is known of a run besides its analysis."""
+
+    run: str
+    simulated: str | None
+    costs: Mapping[str, Cost]
+    """By stage."""
+
+    def training(self, label: str) -> Cost:
+        return self.costs.get(training_stage(label), Cost())
+
+
+def _losses(analysis: Analysis, label: str) -> tuple[Loss, ...]:
+    """A local model's are of one hospital's patients, whose counts may be hidden."""
+    settings = analysis.plan.settings
+    if label not in settings.candidates:
+        return ()
+    return shown_losses(analysis.development.fitted[label].losses, analysis.overview.census, settings.min_cell)
+
+
+def _comparison(analysis: Analysis, shown: ShownAssessment, label: str, cost: Cost) -> Comparison:
+    kind: Literal["model", "score", "local", "baseline"] = "baseline" if label in analysis.plan.baselines else "score"
+    if trained := label in analysis.development.fitted:
+        kind = "model" if label in analysis.plan.settings.candidates else "local"
+    return Comparison(
+        kind=kind,
+        threshold=analysis.assessment.thresholds[label],
+        metrics=shown.metrics(label),
+        versus=shown.versus(label),
+        matched=shown.matched(label),
+        losses=_losses(analysis, label),
+        train_s=cost.seconds if trained else None,
+        traffic=cost.traffic if trained else None,
+    )
+
+
+def _warnings(analysis: Analysis) -> dict[str, tuple[str, ...]]:
+    study, min_cell, is_saved = analysis.plan.study, analysis.plan.settings.min_cell, analysis.plan.saved is not None
+    overview, assessment, main = analysis.overview, analysis.assessment, analysis.main
+    blank = blank_everywhere(study, overview, main.model, is_saved=is_saved)
+    alarms = (*main.alarms, *miscalibration(assessment.main), *blank)
+    fits_badly = any(miscalibration(assessment.main, factor=1.2))
+    lesser = (
+        *input_cautions(study, overview, main.model, min_cell, is_saved=is_saved),
+        *driven_by_extremes(study, overview, main.weighted_deviations, min_cell, fits_badly=fits_badly),
+        *cautions(overview, len(main.model.design.terms), assessment.judged_on, assessment.thresholds[analysis.label]),
+    )
+    return {"alarms": alarms, "warnings": (*alarms, *lesser)}
+
+
+def unhidden_metrics(analysis: Analysis) -> dict[str, dict[Part, Performance]]:
+    shown = ShownAssessment(analysis.assessment, analysis.plan.settings.open_parts, 1)
+    return {label: shown.metrics(label) for label in analysis.assessment.measured}
+
+
+def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
+    plan, overview, assessment = analysis.plan, analysis.overview, analysis.assessment
+    study, settings, label, main = plan.study, plan.settings, analysis.label, analysis.main
+    shown, min_cell = ShownAssessment(assessment, settings.open_parts, settings.min_cell), settings.min_cell
+    hidden = hospitals_to_hide(analysis.own_patients, settings.open_parts.index(assessment.judged_on), min_cell)
+    pooled, by_hospital = describe(analysis, hidden)
+    # With a single part, the subgroups count the very patients of Table 1.
+    doubled = features_with_hidden_cells(pooled) if len(overview.parts_with_patients) == 1 else set()
+    notes = [*analysis.development.notes, *main.notes]
+    if withheld := withheld_importance(analysis, pooled):
+        notes.append(f"The importance of {', '.join(sorted(withheld))} is hidden: it would give away a count.")
+    threshold, excluded, cost = assessment.thresholds[label], analysis.exclusions, circumstances.training(label)
+    given: Literal["settings", "saved model"] = "saved model" if plan.saved and not settings.threshold else "settings"
+    return Results(
+        run=circumstances.run,
+        study=StudyFacts(
+            **{key: getattr(study, key) for key in ("name", "description", "synthetic", "digest", "classes")},
+            outcome=study.outcome.column,
+            units={feature.name: feature.unit for feature in study.features if feature.unit},
+        ),
+        settings=settings,
+        hospitals={name: member.role for name, member in plan.roster.items()},
+        own_results=plan.own_results,
+        simulated=circumstances.simulated,
+        versions={package: version(package) for package in _PACKAGES},
+        model=label,
+        predictors=len(main.model.design.terms),
+        threshold=threshold,
+        threshold_from=None if threshold is None else assessment.threshold_from or given,
+        metrics=shown.metrics(label),
+        judged_on=assessment.judged_on,
+        timing=Timing(train_s=cost.seconds),
+        traffic=cost.traffic,
+        **{key: getattr(main, key) for key in ("rounds", "coefficients", "selected", "privacy", "ridge")},
+        losses=_losses(analysis, label),
+        comparisons={
+            name: _comparison(analysis, shown, name, circumstances.training(name))
+            for name in list(assessment.measured)[1:]
+        },
+        subgroups=shown.subgroups(subgroups_naming(study, doubled)),
+        by_hospital=shown.by_hospital(hidden),
+        cross_validation=cross_validation(analysis.development.folds, min_cell),
+        explanation=explanation(analysis, withheld),
+        flow=None if excluded is None or pooled.n is None else patient_flow(study, excluded, pooled.n, min_cell),
+        patients=pooled,
+        patients_by_hospital=by_hospital,
+        notes=tuple(notes),
+        **_warnings(analysis),
+        shapes=main.model.design.shapes,
+    )

@@ -1,0 +1,165 @@
+"""What a report says and shows for each kind of outcome."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+from common.study.outcome_kinds import ManyClasses, OutcomeKind, TwoClasses
+from server.report import curves, measures
+from server.report.lines import Panel
+from server.report.measures import NAMES, PART_NAMES, judged_patients, measure
+from server.report.tables import Cell, Row, Table, absent, count, number
+from server.results import Performance, Rates, Results
+
+_CLINICAL_NAMES = {"precision": "Precision (positive predictive value)", "recall": "Recall (sensitivity)"}
+_MEANS = "A mean of precision, recall or F1 leaves out any class for which it is not estimable."
+
+
+def _share(judged: Performance, name: str) -> str | None:
+    if name in judged.at_least:
+        return f"at least {int(round(100 * judged.at_least[name], 6))}%"
+    return None if (value := getattr(judged, name)) is None else f"{value:.0%}"
+
+
+class Wording(ABC):
+    headline: ClassVar[dict[str, str]]
+    """Measures, by their titles."""
+    comparison_note: ClassVar[str] = ""
+    top_curve_note: str
+    """For a figure that draws only the last class's curves."""
+    sweep_note: ClassVar[str] = ""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self._classes = results, results.study.classes
+        self._judged, self._patients = results.metrics[results.judged_on], judged_patients(results)
+
+    @abstractmethod
+    def findings(self) -> Iterator[str]:
+        """The summary's sentences."""
+
+    @abstractmethod
+    def performance_tables(self) -> list[Table]: ...
+
+    @abstractmethod
+    def ranked(self) -> tuple[dict[str, curves.Series], str]:
+        """The curves that show discrimination, and their caption."""
+
+    @abstractmethod
+    def risk_panels(self) -> tuple[list[Panel], str]:
+        """Those that show calibration, and more for their caption."""
+
+    def comparison_panels(self, predictors: Mapping[str, Performance]) -> list[Panel]:
+        """Besides the ROC curves."""
+        return []
+
+    def title_for(self, title: str, outcome: str) -> str:
+        return title
+
+    def class_table(self, name: str, caption: str, performance: Performance) -> Table:
+        """Each modelled class against the rest (Nan et al., Table 2)."""
+        rows: list[Row] = []
+        counts = dict(zip(self._classes, measures.class_counts(performance, self._classes), strict=True))
+        for label in self._results.study.kind.modelled_names:
+            one = performance.by_class.get(label)
+            unjudged = absent(hidden=performance.hidden and counts[label].value not in (0, performance.n))
+            areas = [number(one.auc, one.auc_interval), number(one.auprc)] if one else [unjudged] * 2
+            rows.append([label, counts[label], *_rate_cells(performance, one), *areas])
+        return Table(name, caption, ["Class", "Patients", "Precision", "Recall", "F1", "AUC", "AUPRC"], rows)
+
+
+def _rate_cells(performance: Performance, of: Rates | None) -> list[Cell]:
+    return [number(getattr(of, rate, None), hidden=performance.hides(rate)) for rate in Rates.model_fields]
+
+
+class TwoClassWording(Wording):
+    headline: ClassVar = {
+        "AUC": "auc",
+        "Sensitivity": "recall",
+        "Specificity": "specificity",
+        "Observed / expected": "observed_expected",
+    }
+    comparison_note = "Each is at its own threshold. A score with no cut-off has areas only."
+    top_curve_note = "A dot marks the threshold."
+
+    def findings(self) -> Iterator[str]:
+        judged, event = self._judged, f"“{self._results.study.outcome or 'outcome'} = {self._classes[1]}”"
+        if judged.auc is not None:
+            yield (
+                f"Given one patient with {event} and one without, the model gives the first the higher risk "
+                f"{judged.auc:.0%} of the time (the AUC; chance is 50%)."
+            )
+            if (found := _share(judged, "recall")) and (spared := _share(judged, "specificity")):
+                yield (
+                    f"At a threshold of {self._results.threshold:.3g} it finds {found} of the patients with {event}, "
+                    f"and calls {spared} of the others low risk."
+                )
+        if judged.observed_expected is not None:
+            yield f"For every 100 events that it predicted, {100 * judged.observed_expected:.0f} occurred."
+
+    def performance_tables(self) -> list[Table]:
+        note = f"A patient is called high risk at a predicted probability of {self._results.threshold:.3g} or more."
+        return [measures.performance_table(self._results, NAMES | _CLINICAL_NAMES, note)]
+
+    def ranked(self) -> tuple[dict[str, curves.Series], str]:
+        shown = reversed(measures.parts_shown(self._results))
+        parts = {PART_NAMES[part].lower(): self._results.metrics[part] for part in shown}
+        caption = "How well the model ranks patients. A dot marks the threshold, unless it is hidden."
+        return curves.by_predictor(parts, self._classes[1]), caption
+
+    def risk_panels(self) -> tuple[list[Panel], str]:
+        held_out = curves.by_predictor({self._patients: self._judged}, self._classes[1])
+        panels = [curves.calibration_panel("Calibration", held_out), curves.decision_panel("Decision curve", held_out)]
+        return panels, " The model helps a decision at thresholds where its net benefit is above both grey lines."
+
+    def comparison_panels(self, predictors: Mapping[str, Performance]) -> list[Panel]:
+        series = curves.by_predictor(predictors, self._classes[1])
+        return [curves.precision_recall_panel("Precision and recall", series)]
+
+
+class ManyClassWording(Wording):
+    headline: ClassVar = {"Macro AUC": "auc", "Accuracy": "accuracy", "Macro F1": "f1"}
+    sweep_note = " Classes are averaged too."
+
+    def __init__(self, results: Results) -> None:
+        super().__init__(results)
+        self.top_curve_note = f"The class “{self._classes[-1]}” against the rest."
+
+    def findings(self) -> Iterator[str]:
+        judged = self._judged
+        if judged.accuracy is not None:
+            yield f"It puts {judged.accuracy:.0%} of them in the right one of {len(self._classes)} classes."
+        if areas := [f"{one.auc:.2f} for “{name}”" for name, one in judged.by_class.items() if one.auc is not None]:
+            yield f"The AUC of each class against the rest is {', '.join(areas)} (chance is 0.5, and perfect is 1)."
+
+    def performance_tables(self) -> list[Table]:
+        note = "Each patient is given the most probable class. AUC, AUPRC, precision, recall and F1 are macro means. "
+        by_class = self.class_table("classes", f"Each class against the rest, {self._patients}", self._judged)
+        return [measures.performance_table(self._results, NAMES, note + _MEANS), by_class]
+
+    def ranked(self) -> tuple[dict[str, curves.Series], str]:
+        return curves.by_class(self._judged), f"How well the model tells each class from the rest, {self._patients}."
+
+    def risk_panels(self) -> tuple[list[Panel], str]:
+        series = curves.by_class(self._judged).items()
+        return [curves.calibration_panel(f"Calibration, {name}", {self._patients: one}) for name, one in series], ""
+
+    def title_for(self, title: str, outcome: str) -> str:
+        return f"{title}, {outcome}"
+
+    def class_table(self, name: str, caption: str, performance: Performance) -> Table:
+        table, everyone = super().class_table(name, caption, performance), count(performance.n)
+        areas = [measure(performance, "auc"), measure(performance, "auprc")]
+        macro: Row = ["Macro mean", everyone, *_rate_cells(performance, performance), *areas]
+        weighted: Row = ["Weighted mean", everyone, *_rate_cells(performance, performance.weighted), "", ""]
+        return replace(table, rows=[*table.rows, macro, weighted], note=_MEANS)
+
+
+_WORDINGS: dict[type[OutcomeKind], Callable[[Results], Wording]] = {
+    TwoClasses: TwoClassWording,
+    ManyClasses: ManyClassWording,
+}
+
+
+def wording_for(results: Results) -> Wording:
+    return _WORDINGS[type(results.study.kind)](results)
