@@ -16,6 +16,7 @@ from benchmarks.harness import ROOT, Verdict, child, faster, free_port, medians,
 from client.data.patients import Patients
 from common.analysis.development import train_candidates, training_stage
 from common.analysis.federation import Federation
+from common.analysis.overview import overview_of
 from common.study import Study
 from common.values import Array
 from server.job import Job
@@ -73,6 +74,8 @@ def train_ours(case: Case, values: Array, outcome: Array, arguments: Sequence[st
         runtimes.processes(spread, Path(out), granted(settings), case.rtt_ms) as (grid, roster),
     ):
         exchange = open_run(grid, Job(study, settings, roster, Path(out), 600))
+        if exchange.roster.is_checked:  # Hospitals then allow no step to be skipped.
+            overview_of(Federation(exchange))
         (label,) = train_candidates(Federation(exchange)).fitted
         return exchange.costs[training_stage(label)].seconds, grid.relay.carried if grid.relay else 0
 

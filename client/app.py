@@ -1,22 +1,24 @@
 """The hospital's one exit. Every message comes in here, and only a declared answer or a fixed code goes out."""
 
+import logging
 from typing import Any
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from pydantic import ValidationError
 
+from client.gate.admission import admit
 from client.gate.audit import ANSWERED, AuditLog
-from client.gate.release import finish, get_ready, release
-from client.gate.session import Session, SessionState, admit
+from client.gate.release import get_ready
+from client.gate.session import Session, SessionState
 from client.site import Site
 from common.command import explain_failure, log
 from common.errors import ConsiliumError, DataError
 from common.protocol.certificates import to_text
 from common.protocol.messages import Payload, reply_to
-from common.protocol.policy import EXPLANATIONS, Reason, Refusal
+from common.protocol.policy import EXPLANATIONS, FAILED_CHECKS, Reason, Refusal
 from common.protocol.questions.kinds import DECLARED, Question, Sum
-from common.protocol.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers
+from common.protocol.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers, Recap
 from common.protocol.wire import MAX_PAYLOAD, ProtocolMismatch
 from common.values import Value
 
@@ -42,10 +44,12 @@ class HospitalApp(ClientApp):
                 facts["counter"] = envelope.counter
                 facts["masked_with"], payload = self._sum(envelope, question)
             else:
-                payload = Payload.of({"stated": self._step(question)})
+                payload = Payload.of({"stated": self._step(question, envelope.recap)})
         except Exception as error:
             reason = reason_for(error, self._site.name)
             facts["outcome"], payload = f"refused: {reason}", refusal(reason)
+            if reason in FAILED_CHECKS:
+                self._close()
         try:
             self._audit.append(facts, *payload)
         except OSError as error:
@@ -54,16 +58,12 @@ class HospitalApp(ClientApp):
         return reply_to(message, payload)
 
     def _sum(self, envelope: Envelope, question: Sum[Any]) -> tuple[int, Payload]:
-        session = self._current()
-        peers = session.peers_for(envelope.among, envelope.counter)
-        session.cohort.share(envelope.shared)
-        sums = release(session.cohort, question, envelope.among)
-        layout, lanes = session.mask(sums, envelope.counter, peers)
+        peers, layout, lanes = self._current().answer(envelope, question)
         if len(lanes) > MAX_PAYLOAD:
             raise Refusal(Reason.TOO_LARGE)
-        return len(peers), Payload.of({"layout": layout}, lanes)
+        return peers, Payload.of({"layout": layout}, lanes)
 
-    def _step(self, question: Question) -> Value:
+    def _step(self, question: Question, recap: Recap | None) -> Value:
         identity = self._site.identity
         match question:
             case Hello():
@@ -72,20 +72,28 @@ class HospitalApp(ClientApp):
                     certificate=to_text(identity.certificate), signature=signature, policy=self._site.policy()
                 )
             case Open():
-                earlier, self._session = self._session.cohort if self._session else None, None
+                earlier = self._session.cohort if self._session else None
+                self._close()
                 session = Session(question, admit(self._site, question, earlier))
                 get_ready(session.cohort)
                 self._session = session
                 log.info("%s takes part in %s (run %s).", identity.name, question.plan.study.name, question.run)
                 return session.opened()
             case Peers():
-                self._current().meet(question.offers)
+                return self._current().meet(question)
+            case Recap():
+                self._current().catch_up(question)
                 return Done()
             case Finish():
-                finish(self._current().cohort, question.model)
-                self._session = None
+                self._current().finish(recap, question.model)
+                self._close()
                 return Done()
         raise Refusal(Reason.MALFORMED)
+
+    def _close(self) -> None:
+        if self._session:
+            self._session.close()
+        self._session = None
 
     def _current(self) -> Session:
         if self._session is None:
@@ -115,7 +123,8 @@ def reason_for(error: Exception, name: str) -> Reason:
     """The details go to the hospital's own log, and no further."""
     if isinstance(error, Refusal | OverflowError):
         reason = error.reason if isinstance(error, Refusal) else Reason.OVERFLOW
-        log.info("%s declines: %s", name, EXPLANATIONS[reason].format(site=name))
+        level = logging.ERROR if reason in FAILED_CHECKS else logging.INFO
+        log.log(level, "%s declines: %s", name, EXPLANATIONS[reason].format(site=name))
         return reason
     if isinstance(error, ProtocolMismatch):
         log.error("%s declines the coordinator: %s", name, error)

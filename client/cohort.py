@@ -1,6 +1,6 @@
 """A hospital's patients within one run, the values shared so far, and what is cached from both."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -35,7 +35,7 @@ class Cohort:
     def column(self, column: Column, rows: Array | slice) -> Array:
         return coded(self.patients.values[:, column.feature][rows], column.level)
 
-    def share(self, values: dict[str, Any]) -> None:
+    def share(self, values: Mapping[str, Any]) -> None:
         if values:
             self._shared |= values
             self._cache.clear()

@@ -55,6 +55,8 @@ class Site:
     simulated: bool = False
     """A simulation needs no approval, since its rows are in one place already. No file can set this."""
     draws_figures: bool = True
+    checks: bool = True
+    """Whether its runtime lets it check the coordinator. No file can set this either."""
 
     @classmethod
     def at(cls, folder: Path) -> "Site":

@@ -1,5 +1,6 @@
 """The hospital on a stock SuperNode, which starts a new process for every message."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from flwr.app import ConfigRecord, Context, Message
@@ -16,7 +17,10 @@ _SESSION = "consilium-session"
 
 
 class SuperNodeApp(ClientApp):
-    """Keeps the session in `Context.state`, which a SuperNode holds in memory and never sends."""
+    """Keeps the session in `Context.state`, which a SuperNode holds in memory and never sends.
+
+    It checks nothing: the code that would do so comes from the coordinator.
+    """
 
     def __call__(self, message: Message, context: Context) -> Message:
         try:
@@ -29,7 +33,7 @@ def _answer(message: Message, context: Context) -> Message:
     """The state changes only together with a reply, so a failure neither loses the keys nor frees a used counter."""
     if "site" not in context.node_config:
         raise ConsiliumError("""Name the hospital's folder: flower-supernode --node-config 'site="DIR/NAME"'""")
-    hospital = HospitalApp(Site.at(Path(str(context.node_config["site"]))))
+    hospital = HospitalApp(replace(Site.at(Path(str(context.node_config["site"]))), checks=False))
     if _SESSION in context.state and isinstance(saved := context.state[_SESSION]["state"], bytes):
         hospital.resume(SessionState.model_validate(unpack(saved)))
     reply = hospital(message, context)

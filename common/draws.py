@@ -18,3 +18,7 @@ def draw(keys: Array, *words: object) -> Array:
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
     return np.asarray((mixed >> np.uint64(11)) * 2.0**-53)
+
+
+def uniforms(count: int, *words: object) -> Array:
+    return draw(np.arange(count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15), *words)

@@ -1,5 +1,6 @@
 """Frozen, typed values that cross a boundary, and their bytes. Decoding builds plain data and nothing else."""
 
+import hashlib
 import struct
 from typing import Annotated, Any, TypeVar
 
@@ -27,6 +28,7 @@ Floats = Annotated[Array, _array_of(np.float64), _AS_LIST]
 Floats32 = Annotated[Array, _array_of(np.float32), _AS_LIST]
 Ints = Annotated[Array, _array_of(np.int64), _AS_LIST]
 Ints32 = Annotated[Array, _array_of(np.int32), _AS_LIST]
+AnyArray = Annotated[Array, PlainValidator(np.asarray)]
 
 V = TypeVar("V", bound=BaseModel)
 
@@ -58,3 +60,7 @@ def pack(value: object) -> bytes:
 def unpack(data: bytes) -> Any:
     """Plain containers and arrays, which the caller validates into a `Value`."""
     return msgpack.unpackb(data, ext_hook=_decode)
+
+
+def digest_of(value: object) -> bytes:
+    return hashlib.sha256(pack(value)).digest()

@@ -309,6 +309,8 @@ class Results(Value):
     """The forms in which each number enters the main model."""
     ridge: float | None = None
     """The penalty that guided logistic regression used, as glm's `ridge` counts it."""
+    unchecked: tuple[str, ...] = ("the release that made it had no checking",)
+    """Why hospitals could not check the coordinator's questions. Empty if they could."""
 
     @property
     def lesser_warnings(self) -> tuple[str, ...]:

@@ -12,10 +12,10 @@ from common.errors import NoFit
 from common.files import write_atomically
 from common.protocol.plan import Plan
 from common.protocol.policy import Policy
+from common.protocol.shared_values import SharedValues
 from server.federation.checkpoint import CHECKPOINT_FILE, Checkpoint
 from server.federation.exchange import CoordinatorExchange
 from server.federation.messenger import Messenger
-from server.federation.shared_values import SharedValues
 from server.job import FinishedRun, Job
 from server.publication.publish import Circumstances, publish, unhidden_metrics
 from server.results import RESULTS_FILE, Results, Timing
@@ -72,7 +72,9 @@ def complete_run(grid: Grid, job: Job) -> FinishedRun:
     exchange = open_run(grid, job)
     analysis = _analysis(exchange)
     trained_at = time.perf_counter() - exchange.costs[JUDGING].seconds
-    results = publish(analysis, Circumstances(exchange.checkpoint.run, job.simulated, exchange.costs))
+    results = publish(
+        analysis, Circumstances(exchange.checkpoint.run, job.simulated, exchange.costs, job.stateless_hospitals)
+    )
 
     def timed() -> Results:
         now, train_s = time.perf_counter(), results.timing.train_s
@@ -80,8 +82,8 @@ def complete_run(grid: Grid, job: Job) -> FinishedRun:
         return results.model_copy(update={"timing": timing})
 
     saved = analysis.saved_model()
-    saved.write(job.out / "model")
     exchange.roster.send_final_model(saved)
+    saved.write(job.out / "model")
     if job.report:
         from server.report import write_report
 

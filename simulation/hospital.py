@@ -28,8 +28,8 @@ class Setup(Value):
     excluded: dict[str, int]
 
 
-def hospital_app(identity: Identity, setup: Setup, patients: Patients) -> HospitalApp:
-    site = Site(identity, setup.folder, lambda: setup.policy, lambda *_: patients, True, setup.draws_figures)
+def hospital_app(identity: Identity, setup: Setup, patients: Patients, *, checks: bool = True) -> HospitalApp:
+    site = Site(identity, setup.folder, lambda: setup.policy, lambda *_: patients, True, setup.draws_figures, checks)
     return HospitalApp(site)
 
 

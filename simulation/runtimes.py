@@ -91,14 +91,20 @@ def _roster(partition: Partition, identities: Mapping[str, Identity]) -> dict[st
 
 
 @contextmanager
-def inline(partition: Partition, out: Path, policy: Policy) -> Iterator[tuple[InlineGrid, dict[str, Member]]]:
+def inline(
+    partition: Partition, out: Path, policy: Policy, *, checks: bool = False
+) -> Iterator[tuple[InlineGrid, dict[str, Member]]]:
+    """Checking changes no result, so by default the hospitals do not each repeat the analysis."""
     setups = _setups(partition, out, policy)
     with _authority() as authority:
         keys, trusted = {name: ec.generate_private_key(ec.SECP256R1()) for name in setups}, authority.certificate()
         identities = {
             name: Identity(key, authority.issue(name, key.public_key(), 30), trusted) for name, key in keys.items()
         }
-    apps = (hospital_app(identities[name], setups[name], patients) for name, patients in partition.hospitals.items())
+    apps = (
+        hospital_app(identities[name], setups[name], patients, checks=checks)
+        for name, patients in partition.hospitals.items()
+    )
     yield InlineGrid(apps), _roster(partition, identities)
 
 

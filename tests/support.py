@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from common.models.saved import SavedModel
-from common.privacy.masking import arrays_in, summed_lanes
+from common.privacy.lanes import arrays_of, numbers_in, summed_lanes
 from common.protocol.messages import Payload
 from server.app import coordinate
 from server.job import Job
@@ -91,13 +91,13 @@ def run(folder, *arguments, report=False, **options):
 
 
 @contextmanager
-def inline_network(folder, *arguments, policy=None):
+def inline_network(folder, *arguments, policy=None, checks=False):
     """The grid and the job of a simulation, for a test that drives them itself."""
     config = configure(folder, *arguments)
     (study, saved), settings = config.study_and_model(), config.settings(test_hospitals=config.test_sites > 0)
     patients = load_pooled(study, config.data, settings.split.column)
     spread = partition(patients, config.distribution, config.sites, config.test_sites, settings.seed)
-    with runtimes.inline(spread, config.out, policy or granted(settings)) as (grid, roster):
+    with runtimes.inline(spread, config.out, policy or granted(settings), checks=checks) as (grid, roster):
         yield grid, Job(study, settings, roster, config.out, 5, saved, simulated="test", report=False)
 
 
@@ -131,4 +131,4 @@ def terms_of(table):
 
 
 def add_up(layout, shares):
-    return arrays_in(layout, summed_lanes(shares))
+    return arrays_of(numbers_in(layout, summed_lanes(shares)))

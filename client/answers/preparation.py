@@ -6,7 +6,7 @@ from client.answers.scored import series_of
 from client.cohort import Cohort
 from common.command import log
 from common.parts import Part
-from common.privacy.masking import Wide
+from common.privacy.lanes import Wide
 from common.protocol.questions.preparation import (
     Census,
     CensusCounts,

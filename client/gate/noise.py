@@ -15,7 +15,7 @@ from client.gate import budget
 from common.files import write_atomically
 from common.privacy.accounting import UNIT, Noise
 from common.protocol.questions.kinds import Noised, Question
-from common.values import Array, pack, unpack
+from common.values import Array, digest_of, pack, unpack
 
 FOLDER = "noisy-answers"
 
@@ -36,7 +36,7 @@ def require_budget(cohort: Cohort) -> None:
 
 def noisy_answer(cohort: Cohort, question: Question, exact: dict[str, Array], noised: Noised) -> dict[str, Array]:
     """The ledger knows an answer by its noisy bytes, so one that is lost and drawn again is paid for again."""
-    path = cohort.folder / FOLDER / hashlib.sha256(cohort.plan.digest() + pack(question)).hexdigest()
+    path = cohort.folder / FOLDER / digest_of((cohort.plan.digest(), question)).hex()
     if not path.exists():
         drawn = {name: with_noise(exact[name], noised.noise) for name in noised.fields}
         write_atomically(path, pack((secrets.token_bytes(16), drawn)), private=True)

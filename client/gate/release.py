@@ -6,7 +6,7 @@ from typing import Any
 from client import answers
 from client.cohort import Cohort
 from common.models.saved import SavedModel
-from common.privacy.masking import to_fixed
+from common.privacy.lanes import to_fixed
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.kinds import Sum
 from common.values import Array
@@ -43,7 +43,7 @@ def release(cohort: Cohort, question: Sum[Any], among: Sequence[str] = ()) -> tu
     return released
 
 
-def finish(cohort: Cohort, model: SavedModel) -> None:
+def keep_results(cohort: Cohort, model: SavedModel) -> None:
     from client.local.own_results import keep
 
     keep(cohort, model)

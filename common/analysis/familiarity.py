@@ -10,7 +10,7 @@ from common.models.trees import BIN, COLUMN, LEAF, MISSING_LEFT
 from common.protocol.questions.preparation import ColumnValues, CountBelow
 from common.values import Array
 
-_STEPS = np.concatenate([-(2.0 ** np.arange(16, -5, -1)), 2.0 ** np.arange(-4, 17)])
+_STEPS = np.concatenate([-np.ldexp(1.0, np.arange(16, -5, -1)), np.ldexp(1.0, np.arange(-4, 17))])
 """In standard deviations from the mean. So coarse that no bound says more of a patient than a power of two."""
 
 

@@ -11,6 +11,9 @@ from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Sum, Sums
 from common.values import Array, V, Value
 
+SLACK = 1e-7
+"""How far, relatively, two machines' results may differ."""
+
 Groups = Sequence[tuple[str, ...]]
 """Hospitals whose answers are summed, apart from the other groups'."""
 
@@ -31,6 +34,14 @@ class Exchange(ABC):
     @abstractmethod
     def share(self, name: str, current: Callable[[], Value] | None) -> None:
         """A value that later questions refer to by name. None withdraws it."""
+
+    @abstractmethod
+    def choose(self, own: Array, admits: Callable[[Array], bool]) -> Array:
+        """A result that another machine's rounding could change. All go on from the coordinator's, if it `admits`."""
+
+    def averaged(self, round_: int, mean: Array, patients: int) -> Array:
+        """A FedAvg round's weights. The coordinator has Flower's strategy give them."""
+        return mean
 
     def condensed(self, kind: type[V], compute: Callable[[], V]) -> V:
         """For totals too large to keep: a resumed run gets what was made of them, and not the totals."""
@@ -86,6 +97,33 @@ class Federation:
             fields[name] = np.ldexp(fields[name], -bits)
         sums: Sums = question.answer(**fields)
         return sums
+
+    def exceeds(self, value: float, bound: float, slack: float = SLACK) -> bool:
+        """For any branch on a number that came through a matrix product, a logarithm or the like."""
+        is_above, is_close = value > bound, abs(value - bound) <= slack * min(abs(value), abs(bound))
+        chosen = self.exchange.choose(
+            np.array(int(is_above)), lambda one: one == is_above or (is_close and one in (0, 1))
+        )
+        return bool(chosen)
+
+    def exceeding(self, values: Array, bound: float) -> Array:
+        """`exceeds`, for each of many."""
+        sure, possible = values > bound + SLACK * abs(bound), values > bound - SLACK * abs(bound)
+        return self.within((values > bound).astype(np.int32), sure, possible).astype(bool)
+
+    def within(self, own: Array, low: Array, high: Array) -> Array:
+        """For a function that rises in steps: its value here, and at either end of what rounding allows."""
+        return self.exchange.choose(own, lambda one: bool(((low <= one) & (one <= high)).all()))
+
+    def least(self, values: Array) -> int:
+        """The place of the least, or of one as good."""
+        enough = values.min() + SLACK * np.abs(values).max()
+        good = np.flatnonzero(values <= enough)
+        return int(self.exchange.choose(np.array(values.argmin()), lambda place: place in good))
+
+    def as_float32(self, values: Array) -> Array:
+        slack = SLACK / 100 * np.abs(values).max()
+        return self.within(*((values + shift).astype(np.float32) for shift in (0, -slack, slack)))
 
     def share(self, name: str, value: Value) -> None:
         self.exchange.share(name, lambda: value)

@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from common.analysis.federation import Federation
 from common.values import Array
 
 
 class Ascent:
     """The caller finds the objective and the step at `point`. A step that lowered the objective is halved."""
 
-    def __init__(self, start: Array) -> None:
+    def __init__(self, federation: Federation, start: Array) -> None:
+        self._federation = federation
         self.point, self.step, self._best = start, np.zeros_like(start), -np.inf
 
     def retreats(self, objective: float) -> bool:
         """If so, `point` has moved back, and must be asked about before any further step."""
-        if objective < self._best - 1e-10 * abs(self._best):
+        if self._federation.exceeds(self._best - 1e-10 * abs(self._best), objective, 1e-13):
             self.step = self.step / 2
             self.point = self.point - self.step
             return True

@@ -65,6 +65,11 @@ class Cells(NamedTuple):
         return _to_float(self.start[firsts])
 
 
+def _ceiling_log2(values: Array) -> Array:
+    fraction, exponent = np.frexp(values)
+    return np.asarray(exponent - (fraction == 0.5), np.int64)
+
+
 def _finer(cells: Cells, max_bins: int, min_cell: int) -> Array:
     """The keys to count below next. An interval too small for two bins is left as it is."""
     enough = 2 * min_cell
@@ -72,8 +77,8 @@ def _finer(cells: Cells, max_bins: int, min_cell: int) -> Array:
         enough = max(enough, int(cells.patients.sum()) // (2 * max_bins))
     crowded = (cells.patients >= enough) & (cells.width > 1)
     start, width = cells.start[crowded], cells.width[crowded]
-    ways = 2 ** np.clip(np.ceil(np.log2(2 * cells.patients[crowded] / enough)), 4, 8).astype(np.int64)
-    step = 2 ** np.ceil(np.log2(np.maximum(width / ways, 1))).astype(np.int64)
+    ways = 2 ** np.clip(_ceiling_log2(2 * cells.patients[crowded] / enough), 4, 8)
+    step = 2 ** _ceiling_log2(np.maximum(width / ways, 1))
     ways = -(-width // step)
     within = np.arange(ways.sum()) - np.repeat(np.cumsum(ways) - ways, ways)
     inner = np.repeat(start // step * step, ways) + np.repeat(step, ways) * (within + 1)

@@ -71,7 +71,7 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
     penalty = np.tile([0.0] + [settings.ridge] * len(terms), len(beta))
     # A step in log-odds for each unit of a flag, and for each standard deviation of a number.
     unit = np.array([1, *(1 if term.numeric else 1 / term.scale for term in terms)])
-    ascent = Ascent(beta)
+    ascent = Ascent(task.federation, beta)
 
     def model() -> LinearModel:
         return LinearModel(design=design, weights=study.kind.from_contrasts(ascent.point))

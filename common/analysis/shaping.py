@@ -4,7 +4,7 @@ Every rule is in terms of the training patients' pooled quantiles, so none depen
 no outlier can move one. Where a number has several forms, the regression is given them all, and keeps those it needs.
 """
 
-import math
+from decimal import Decimal
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _MANY = 20
 
 def _tidy(value: float, scale: float) -> float:
     """To about a hundredth of the scale, so that the report can state it exactly."""
-    return round(value, 2 - math.floor(math.log10(scale)))
+    return round(value, 2 - Decimal(scale).adjusted())
 
 
 def _upper_bound(values: Array, patients: Array, fence: float, fewest: int) -> float:
@@ -56,7 +56,8 @@ def _logarithm(first: float, median: float, ninth: float) -> Shape | None:
     if not short or long <= _SKEWED * short:
         return None
     side, ratio, distance = 1 if ninth - median == long else -1, long / short, short * long / (long - short)
-    near, far = distance / ratio**1.8, distance * ratio ** (1 + 2 * _FENCE)  # near is about the first percentile
+    # Near is about the first percentile. A decimal's power, unlike a float's, is the same on every machine.
+    near, far = (distance * float(Decimal(ratio) ** Decimal(power)) for power in (-1.8, 1 + 2 * _FENCE))
     pole = _tidy(median - side * distance, near)
     low, high = sorted([_tidy(pole + side * near, near), _tidy(pole + side * far, far / 10)])
     return Shape(low=low, high=high, pole=pole)

@@ -7,6 +7,7 @@ A linear model's vector holds its slopes [margins, columns], and then its interc
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -21,22 +22,24 @@ def slopes_and_intercepts(vector: Array, margins: int) -> tuple[Array, Array]:
     return vector[:-margins].reshape(margins, -1), vector[-margins:]
 
 
-class Axes(Value):
-    """The principal axes of the prepared columns."""
+def restricted(covariance: Array, places: Sequence[int]) -> Array:
+    return covariance[np.ix_(*[places] * covariance.ndim)]
 
-    variances: Floats
-    directions: Floats | None
+
+class Axes(NamedTuple):
+    """The principal axes of the prepared columns. Machines may differ in which they find, but not in what follows."""
+
+    variances: Array
+    directions: Array | None
     """[columns, axes], or None for the columns themselves"""
 
     @classmethod
-    def of(cls, covariance: Array, places: Sequence[int]) -> "Axes":
-        sizes, directions = np.linalg.eigh(covariance[np.ix_(places, places)])
-        return cls(variances=np.maximum(sizes, 0), directions=directions)
-
-    def only(self, places: Sequence[int]) -> "Axes":
-        if self.directions is None:
-            return Axes(variances=self.variances[list(places)], directions=None)
-        return Axes.of((self.directions * self.variances) @ self.directions.T, places)
+    def of(cls, covariance: Array) -> "Axes":
+        """From a matrix, or from its diagonal alone."""
+        if covariance.ndim == 1:
+            return cls(covariance, None)
+        sizes, directions = np.linalg.eigh(covariance)
+        return cls(np.maximum(sizes, 0), directions)
 
     def along(self, slopes: Array) -> Array:
         return slopes if self.directions is None else slopes @ self.directions

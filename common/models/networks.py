@@ -1,5 +1,6 @@
 """The three torch models of Zhou et al., and their state as one flat vector."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from common.draws import uniforms
 from common.settings import NetworkSettings
 from common.values import Array
 
@@ -33,9 +35,8 @@ def _layers(settings: NetworkSettings, inputs: int, margins: int) -> list[nn.Mod
 class Network:
     """A module whose parameters and running statistics are views of `vector`."""
 
-    def __init__(self, settings: NetworkSettings, inputs: int, margins: int, seed: int = 0) -> None:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+    def __init__(self, settings: NetworkSettings, inputs: int, margins: int) -> None:
+        with torch.random.fork_rng(devices=[]):  # Building a layer draws from the global generator.
             self.module = nn.Sequential(*_layers(settings, inputs, margins)).eval()
         # BatchNorm's integer count of batches is left out: with a fixed momentum nothing reads it.
         state = [
@@ -54,6 +55,15 @@ class Network:
         self.is_weight: Array = np.repeat([tensor.dim() > 1 for tensor, _ in state], sizes)
         """Neither a bias nor BatchNorm's."""
         self._parameters, self._normalises = list(self.module.parameters()), settings.batch_norm
+
+    def draw_weights(self, seed: int) -> None:
+        """Uniform within one over the root of a unit's inputs, as torch's are, but the same in any version of it."""
+        for place, layer in enumerate(self.module):
+            if isinstance(layer, nn.Linear | nn.Conv1d):
+                bound = 1 / math.sqrt(layer.weight[0].numel())
+                for name, tensor in layer.named_parameters():
+                    drawn = (2 * uniforms(tensor.numel(), "weights", seed, place, name) - 1) * bound
+                    tensor.data.copy_(torch.from_numpy(drawn).view_as(tensor))
 
     def predict_always(self, margins: Array) -> None:
         """A start with no random predictions to unlearn, which early stopping could otherwise keep."""

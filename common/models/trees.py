@@ -1,8 +1,8 @@
 """Boosted trees over binned columns, and their export as a model that stock XGBoost loads."""
 
 import json
-import math
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ def origin_for(low: float, high: float) -> float:
     step = float(np.spacing(np.float32(max(abs(low), abs(high)))))
     if high - low >= step * (2**18 if step > 1 else 2**10):
         return 0.0
-    return float(round(low, -math.ceil(math.log10(max(high - low, step)))))
+    return float(round(low, -Decimal(max(high - low, step)).next_minus().adjusted() - 1))
 
 
 class Bins(Value):

@@ -8,10 +8,14 @@ from pydantic import Field, model_validator
 from common.models.predictors import TaggedModel
 from common.models.saved import SavedModel
 from common.privacy.accounting import Mechanism
-from common.privacy.masking import MAX_HOSPITALS
+from common.privacy.lanes import MAX_HOSPITALS
 from common.settings import Settings
 from common.study import Study
 from common.values import Value
+
+TRUSTS_THE_COORDINATOR = "Such a run trusts the coordinator with patients' rows: a dishonest one could work them out."
+STOCK_FLOWER = "it runs on a stock SuperLink, which sends code"
+"""A reason why a run is unchecked that is not in its plan."""
 
 Role = Literal["train", "test"]
 
@@ -44,6 +48,15 @@ class Plan(Value):
     def group_sizes(self) -> list[int]:
         """Training and test hospitals are summed apart, so each group must be large enough by itself."""
         return [size for size in (len(self.hospitals("train")), len(self.hospitals("test"))) if size]
+
+    def why_unchecked(self) -> tuple[str, ...]:
+        """What in it hospitals cannot check, since the totals would show them too much. Each needs a consent."""
+        reasons = {
+            "it uses exact tree histograms": bool(self.settings.exact_tree_models),
+            "it trains on part of the roster": self.settings.needs_own_results,
+            "one hospital trains or tests alone": 1 in self.group_sizes() and len(self.roster) > 1,
+        }
+        return tuple(reason for reason, holds in reasons.items() if holds)
 
     @property
     def mechanism(self) -> Mechanism:

@@ -22,11 +22,15 @@ class Reason(StrEnum):
     KEYS = "keys"
     NO_SESSION = "no_session"
     OUT_OF_SCOPE = "out_of_scope"
+    UNEXPECTED = "unexpected"
+    FORGED_TOTAL = "forged_total"
     MALFORMED = "malformed"
     OVERFLOW = "overflow"
     TOO_LARGE = "too_large"
     FAULT = "fault"
 
+
+FAILED_CHECKS = (Reason.UNEXPECTED, Reason.FORGED_TOTAL)
 
 _APPROVE = "Its operator runs `python -m client approve --site {site}`; then start this run again."
 
@@ -46,6 +50,10 @@ EXPLANATIONS = {
     Reason.KEYS: "it could not verify the roster's certificates or another hospital's key.",
     Reason.NO_SESSION: "it holds no keys for this run.",
     Reason.OUT_OF_SCOPE: "the question is outside the run that it agreed to.",
+    Reason.UNEXPECTED: "it checks the run, and this is not the step that the approved analysis takes next. If nobody "
+    "has altered the coordinator, install the same release on both sides.",
+    Reason.FORGED_TOTAL: "a total that it was given is not the sum of all the hospitals' answers. The coordinator or "
+    "another hospital has been altered, or is at fault.",
     Reason.MALFORMED: "it could not read the question.",
     Reason.OVERFLOW: "a value was too large to sum exactly, or not a number. If a network diverged, lower "
     "model.learning_rate; otherwise give the study's numbers a range.",

@@ -192,8 +192,10 @@ class ManyClasses(OutcomeKind):
         return np.asarray(logs - logs.mean())
 
     def free_directions(self) -> Array:
-        """Adding the same to every margin changes nothing."""
-        return np.linalg.eigh(np.eye(self.margins) - 1 / self.margins)[1][:, 1:]
+        """Adding the same to every margin changes nothing. These are Helmert's contrasts."""
+        earlier = np.arange(1, self.margins)
+        contrasts = np.tri(self.margins - 1, self.margins).T - np.eye(self.margins)[:, 1:] * earlier
+        return np.asarray(contrasts / np.sqrt(earlier * (earlier + 1)))
 
     def longest_gradient(self, risks: Array) -> Array:
         return np.asarray(np.square(risks).sum(axis=0) + 1 - 2 * risks.min(axis=0))

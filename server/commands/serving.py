@@ -8,7 +8,7 @@ from common.addresses import address_in_force
 from common.command import log
 from common.errors import ConsiliumError
 from common.models.limits import check_run_size
-from common.privacy.masking import MAX_HOSPITALS
+from common.privacy.lanes import MAX_HOSPITALS
 from common.protocol.certificates import Identity, check_issued, to_text
 from common.protocol.plan import Member
 from server.app import coordinate

@@ -2,19 +2,21 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from common.analysis.federation import Exchange, Groups
+from common.privacy.lanes import arrays_of
 from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Sum
 from common.protocol.questions.session import Total
+from common.protocol.shared_values import SharedValues
 from common.values import Array, V, Value, pack
 from server.federation.checkpoint import Checkpoint
 from server.federation.messenger import Messenger
 from server.federation.roster import Roster
-from server.federation.shared_values import SharedValues
+from server.federation.strategy import aggregate
 from server.results import Cost, Traffic
 
 Progress = Callable[[str, int, int], None]
@@ -53,11 +55,32 @@ class CoordinatorExchange(Exchange):
             self.checkpoint.record(key, value)
         return value
 
-    def sums(self, question: Sum[Any], groups: Groups) -> list[list[Array]]:
+    def _totals(self, question: Sum[Any], groups: Groups) -> list[Total]:
+        self.roster.transcript.end_turn()
         totals = self._kept((type(question).__name__, question, groups), lambda: self.roster.totals(question, groups))
         if self.plan.settings.private:  # To start again under a new run's name would be to pay again.
             self.checkpoint.write()
-        return [Total.model_validate(total).arrays() for total in totals]
+        return [Total.model_validate(total) for total in totals]
+
+    def sums(self, question: Sum[Any], groups: Groups) -> list[list[Array]]:
+        totals = self._totals(question, groups)
+        if self.roster.is_checked:
+            self.roster.transcript.learned(totals)
+        return [arrays_of(total.numbers()) for total in totals]
+
+    def own_sums(self, question: Sum[Any], hospitals: Sequence[str]) -> dict[str, list[Array]]:
+        totals = self._totals(question, [(name,) for name in hospitals])
+        if self.roster.is_checked:
+            self.roster.transcript.learned(())
+        return {name: arrays_of(total.numbers()) for name, total in zip(hospitals, totals, strict=True)}
+
+    def choose(self, own: Array, admits: Callable[[Array], bool]) -> Array:
+        self.roster.transcript.chose(own.copy())
+        self._said.update(own.tobytes())
+        return own
+
+    def averaged(self, round_: int, mean: Array, patients: int) -> Array:
+        return aggregate(round_, mean, patients)
 
     def condensed(self, kind: type[V], compute: Callable[[], V]) -> V:
         return kind.model_validate(self._kept(kind.__name__, compute))

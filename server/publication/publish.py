@@ -9,6 +9,7 @@ from common.analysis.analyse import Analysis
 from common.analysis.development import training_stage
 from common.analysis.fitting import Loss
 from common.parts import Part
+from common.protocol.plan import STOCK_FLOWER
 from server.publication.assessment import ShownAssessment
 from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
 from server.publication.cautions import cautions, driven_by_extremes, miscalibration
@@ -28,6 +29,7 @@ class Circumstances(NamedTuple):
     simulated: str | None
     costs: Mapping[str, Cost]
     """By stage."""
+    on_stock_flower: bool = False
 
     def training(self, label: str) -> Cost:
         return self.costs.get(training_stage(label), Cost())
@@ -124,5 +126,6 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         patients_by_hospital=by_hospital,
         notes=tuple(notes),
         **_warnings(analysis),
+        unchecked=plan.why_unchecked() + (STOCK_FLOWER,) * circumstances.on_stock_flower,
         shapes=main.model.design.shapes,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from common.protocol.plan import TRUSTS_THE_COORDINATOR
 from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings
 from server.report.measures import PART_NAMES
 from server.report.overview import MODEL_NAMES, several
@@ -137,6 +138,13 @@ def _judging(results: Results) -> Iterator[str]:
 
 def _protection(results: Results) -> Iterator[str]:
     yield "Hospitals sent masked sums, and no patient's record."
+    if results.unchecked:
+        yield f"The run was not checked, since {' and '.join(results.unchecked)}. {TRUSTS_THE_COORDINATOR}"
+    else:
+        yield (
+            f"The run was one that hospitals check{' on a real network' if results.simulated else ''}: each repeats "
+            "the analysis on verified totals, and answers only the question that must come next."
+        )
     if results.own_results:
         yield "All of them consented to the coordinator's seeing their own aggregates."
     if results.settings.min_cell > 1:

@@ -3,7 +3,7 @@
 import re
 
 from client.site import SiteFile
-from common.privacy.masking import MAX_HOSPITALS
+from common.privacy.lanes import MAX_HOSPITALS
 from common.protocol.policy import Policy, Reason
 from common.protocol.questions.kinds import DECLARED, Sum
 from common.protocol.wire import MAX_MESSAGE

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from common.errors import ConsiliumError
-from common.privacy.masking import MAX_HOSPITALS
+from common.privacy.lanes import MAX_HOSPITALS
 from tests.network.deployment import Deployment
 from tests.support import run, synthetic_table, write_study
 

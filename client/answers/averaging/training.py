@@ -9,6 +9,7 @@ from client.answers.averaging.learners import Rows, learner_for
 from client.cohort import Cohort
 from client.local.own_layers import OwnLayers
 from common.draws import salt
+from common.models.curvature import Axes
 from common.models.design import CHUNK, chunks
 from common.models.predictors import linear_margins
 from common.parts import Part
@@ -58,6 +59,7 @@ class Trainer:
         self.own_layers = OwnLayers(cohort.folder, self.job.job) if self.job.strategy.name == "fedbn" else None
         self.train, self.validation = self._rows(cohort, "train"), self._rows(cohort, "validation")
         self.patients = len(self.train.table)
+        self._axes = None if self.job.covariance is None else Axes.of(self.job.covariance)
         self._anchored: Rows | None = None
         self._sample = self.train.take(np.arange(0, self.patients, -(-self.patients // _ROWS_FOR_TRAINING_LOSS) or 1))
 
@@ -94,9 +96,9 @@ class Trainer:
 
     def _newton_descent(self, guide: Guide) -> Callable[[Rows], Array]:
         curvature, vector = guide.curvature, self.learner.vector
-        if curvature is None or self.job.axes is None:
+        if curvature is None or self._axes is None:
             raise Refusal(Reason.OUT_OF_SCOPE)
-        newton, pooled = curvature.newton(self.job.axes), guide.gradient + curvature.penalty(guide.anchor)
+        newton, pooled = curvature.newton(self._axes), guide.gradient + curvature.penalty(guide.anchor)
         pooled_step = newton(pooled)
 
         def direction(rows: Rows) -> Array:

@@ -7,7 +7,7 @@ from client.cohort import Cohort
 from common.models.tree_kernels import are_sound, find_leaves
 from common.models.trees import Trees
 from common.privacy.accounting import UNIT, survey_weights
-from common.privacy.masking import to_fixed
+from common.privacy.lanes import to_fixed
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.private import LeafSums, Leaves, Survey, SurveySums
 from common.protocol.questions.training import TRAINING, Boosting

@@ -75,8 +75,7 @@ def fit(task: Task, settings: PrivateTreeSettings) -> Fitted:
 
     with federation.sharing(TRAINING, ensemble.so_far):
         for done in range(0, settings.trees, each_round):
-            random = np.random.default_rng([task.settings.seed, done])
-            shapes = chooser.draw(min(each_round, settings.trees - done), depth, random)
+            shapes = chooser.draw(min(each_round, settings.trees - done), depth, federation, done)
             gradient, hessian = _reconciled(leaf_sums(done, shapes), deviation)
             chooser.learn(shapes, gradient, hessian, deviation)
             ensemble.rounds.append(_finished(kind, shapes, gradient, hessian, settings.eta, penalty))

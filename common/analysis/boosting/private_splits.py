@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from common.analysis.federation import SLACK, Federation
+from common.draws import uniforms
 from common.errors import NoFit
 from common.models.design import Design, Term
 from common.models.trees import COLUMN, Bins, Trees, origin_for
@@ -88,12 +90,17 @@ class SplitChooser:
         self._splits, self._weights = np.array(splits, np.int32), np.concatenate(weights)
         self._contrast, self._variance = np.zeros((len(columns), margins)), np.full(len(columns), 1e-9)
 
-    def draw(self, count: int, depth: int, random: np.random.Generator) -> Trees:
+    def draw(self, count: int, depth: int, federation: Federation, done: int) -> Trees:
         evidence = np.minimum(np.square(self._contrast).mean(axis=1) / self._variance, _MOST_EVIDENCE)
         favour = 1 + evidence * min(len(evidence) / _WIDE_STUDY, 1) ** 2
         chance = self._weights * favour[self._splits[:, COLUMN]]
         shapes, inner = Trees.stumps(count, depth), 2**depth - 1
-        shapes.splits[:, :inner] = self._splits[random.choice(len(chance), (count, inner), p=chance / chance.sum())]
+        ends, drawn = (
+            np.cumsum(chance)[:-1] / chance.sum(),
+            uniforms(count * inner, "splits", federation.settings.seed, done),
+        )
+        places = federation.within(*(np.searchsorted(ends, drawn + shift, "right") for shift in (0, -SLACK, SLACK)))
+        shapes.splits[:, :inner] = self._splits[places.reshape(count, inner)]
         return shapes
 
     def learn(self, shapes: Trees, gradient: Array, hessian: Array, deviation: float) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from common.analysis.fitting import Task
 from common.errors import NoFit
-from common.models.curvature import Axes
+from common.models.curvature import restricted
 from common.models.design import Design
 from common.protocol.questions.averaging import REACH, CrossProducts
-from common.values import Array, Value
+from common.values import Array, Floats, Value
 
 MOST_MATRICES = 4
 MOST_COLUMNS = 1000
@@ -19,7 +19,8 @@ MOST_COLUMNS = 1000
 
 class Screened(Value):
     design: Design
-    axes: Axes
+    covariance: Floats
+    """Of its terms; or only their variances."""
     notes: tuple[str, ...]
 
 
@@ -44,11 +45,13 @@ def _covariance(task: Task, design: Design, variances: Array) -> tuple[Array, Ar
         white = np.diag(squares.astype(np.float64))
         white[np.triu_indices(count, 1)] = sums.products
         sizes, directions = np.linalg.eigh(white / patients, UPLO="U")
-        is_resolved = sizes[0] > 3 * noise
-        if (blurred := sizes < 1.2 * noise).any():  # Only their sum is known, from the diagonal.
+        is_resolved = task.federation.exceeds(sizes[0], 3 * noise)
+        if (
+            blurred := ~task.federation.exceeding(sizes, 1.2 * noise)
+        ).any():  # Only their sum is known, from the diagonal.
             sizes[blurred] = max(sizes[blurred].mean(), min(noise, 1) / 10)
         root = root @ np.linalg.cholesky((directions * sizes) @ directions.T)
-        if is_resolved or sizes.min() > 0.5 or np.diag(root).min() < 1e-3:
+        if is_resolved or task.federation.exceeds(max(sizes.min() / 0.5, 1e-3 / np.diag(root).min()), 1):
             break
     return root @ root.T, thin
 
@@ -65,10 +68,10 @@ def screen(task: Task, design: Design) -> Screened:
     if 1 < len(order) <= MOST_COLUMNS:
         covariance, thin = _covariance(task, design.only(order), variances[order])
         rows = [row for row in np.argsort(order) if not thin[row]]
-        kept, axes = [order[row] for row in rows], Axes.of(covariance, rows)
+        kept, covariance = [order[row] for row in rows], restricted(covariance, rows)
     else:
         kept = sorted(order)
-        axes = Axes(variances=variances[kept], directions=None)
+        covariance = variances[kept]
     if not kept:
         raise NoFit(f"No variable varies among {fewest} training patients or more (min_cell), so nothing is learned.")
     left_out = [task.study.columns[place].name for place in sorted(set(places) - {places[term] for term in kept})]
@@ -76,4 +79,4 @@ def screen(task: Task, design: Design) -> Screened:
         "Given no weight of their own, since few or no training patients set them apart from the other variables: "
         f"{', '.join(left_out)}."
     )
-    return Screened(design=design.only(kept), axes=axes, notes=(note,) if left_out else ())
+    return Screened(design=design.only(kept), covariance=covariance, notes=(note,) if left_out else ())

@@ -46,7 +46,8 @@ def _initial(task: Task, design: Design, settings: NetworkSettings, line: Linear
 
     linear = line.weights if line else None
     base = task.base_margins
-    network = Network(settings, len(design.terms), len(base), task.settings.seed)
+    network = Network(settings, len(design.terms), len(base))
+    network.draw_weights(task.settings.seed)
     network.predict_always(base if linear is None else 0 * base)
     return NetworkModel(design=design, settings=settings, weights=network.vector, linear=linear)
 
@@ -81,7 +82,7 @@ def _centred(task: Task, weights: Array) -> Array:
         point = point_at(task, weights)
         step = np.linalg.lstsq(point.spread, point.excess, rcond=1e-4)[0].clip(-1, 1)
         weights = np.append(weights[: -len(step)], weights[-len(step) :] - step).astype(np.float32)
-        if np.abs(step).max() < 0.05:
+        if task.federation.exceeds(0.05, np.abs(step).max()):
             break
     return weights
 

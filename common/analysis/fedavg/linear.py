@@ -12,7 +12,7 @@ from common.analysis.fedavg.ridge import expected_deviance, first_ridge, likelie
 from common.analysis.fedavg.rounds import Point, as_linear, average, point_at, rarity, start_of_linear
 from common.analysis.fitting import Fitted, Loss, Stopping, Task
 from common.errors import NoFit
-from common.models.curvature import Axes, Curvature, slopes_and_intercepts
+from common.models.curvature import Axes, Curvature, restricted, slopes_and_intercepts
 from common.models.design import Design
 from common.models.predictors import NetworkModel
 from common.protocol.questions.averaging import Guide, NetworkTraining
@@ -63,17 +63,18 @@ class LinearFit(Value):
         gradient = self.point.gradient + self.curvature.penalty(self.point.weights)
         return float(gradient @ self.curvature.newton(axes)(gradient)) / 2
 
-    def is_finished(self, axes: Axes, patients: int) -> bool:
+    def is_finished(self, task: Task, axes: Axes) -> bool:
         """Near the optimum, rounds that keep being undone mean that only the rounding of the sums is left."""
-        close = _CLOSE if self.pace > _PACE / 4 else _CLOSE_ENOUGH
-        return self.pace < 1e-6 or (self.settled and patients * self.left_to_gain(axes) < close)
+        close = (_CLOSE if self.pace > _PACE / 4 else _CLOSE_ENOUGH) / task.prepared.patients
+        return self.pace < 1e-6 or (self.settled and task.federation.exceeds(close, self.left_to_gain(axes)))
 
-    def is_far(self, axes: Axes, patients: int) -> bool:
-        return self.left_to_gain(axes) > max(1 / patients, _FAR * self.objective(self.point))
+    def is_far(self, task: Task, axes: Axes) -> bool:
+        far = max(1 / task.prepared.patients, _FAR * self.objective(self.point))
+        return task.federation.exceeds(self.left_to_gain(axes), far)
 
-    def after(self, trial: Point) -> "LinearFit":
+    def after(self, task: Task, trial: Point) -> "LinearFit":
         """A round that raised the loss is undone, and the pace halved. It has still shown the curvature."""
-        better = self.objective(trial) <= self.objective(self.point)
+        better = not task.federation.exceeds(self.objective(trial), self.objective(self.point), 1e-12)
         move, change = trial.weights - self.point.weights, trial.gradient - self.point.gradient
         point = trial if better else self.point
         update = {
@@ -86,23 +87,24 @@ class LinearFit(Value):
         return self.model_copy(update=update)
 
 
-def _tuned(state: LinearFit, axes: Axes, classes: Array) -> LinearFit:
+def _tuned(task: Task, state: LinearFit, axes: Axes) -> LinearFit:
     """The ridge moves whenever the weights have caught up with it, until both are at rest.
 
     The marginal likelihood takes all directions to be alike, and would give up a strong signal between two close
     variables for the sake of many weak ones. So the ridge goes back if it has come to predict clearly worse.
     """
-    patients = int(classes.sum())
+    federation, classes, patients = task.federation, task.prepared.classes, task.prepared.patients
     if len(state.losses) > _LAST_ROUND_TO_TUNE:
         return state.model_copy(update={"settled": True})
-    lags = patients * state.left_to_gain(axes) > (_CAUGHT_UP if state.tried else _CLOSE_ENOUGH)
+    lags = federation.exceeds(patients * state.left_to_gain(axes), _CAUGHT_UP if state.tried else _CLOSE_ENOUGH)
     if lags and len(state.losses) - state.tuned_at < _ROUNDS_A_RIDGE:
         return state
     tried = (*state.tried, (expected_deviance(state.point, state.curvature, axes, classes), state.ridge))
-    ridge, (least, best) = likelier_ridge(state.point, state.curvature, axes, patients), min(tried)
-    if lags or abs(np.log(ridge / state.ridge)) >= 0.2:
+    ridge = likelier_ridge(federation, state.point, state.curvature, axes, patients)
+    if lags or federation.exceeds(abs(np.log(ridge / state.ridge)), 0.2):
         return state.model_copy(update={"ridge": ridge, "tried": tried, "tuned_at": len(state.losses)})
-    clearly_worse = best < state.ridge and tried[-1][0] > least + _CLEARLY
+    least, best = tried[federation.least(np.array(tried)[:, 0])]
+    clearly_worse = federation.exceeds(state.ridge, best) and federation.exceeds(tried[-1][0], least + _CLEARLY)
     return state.model_copy(update={"settled": True, "ridge": best if clearly_worse else state.ridge})
 
 
@@ -137,25 +139,25 @@ def on_its_defaults(settings: NetworkSettings) -> NetworkSettings:
 
 
 def _converge(task: Task, training: NetworkTraining, axes: Axes, earlier: LinearFit | None) -> LinearFit:
-    settings, patients = training.start.settings, task.prepared.patients
+    settings = training.start.settings
     patience = task.patience(settings.early_stopping)
     with task.federation.sharing(TRAINING, lambda: training):
         state = _start(task, training.start, earlier)
         for round_ in range(len(state.losses), max(settings.rounds, _MOST_ROUNDS) + 1):
             if not state.settled:
-                state = _tuned(state, axes, task.prepared.classes)
-            if state.is_finished(axes, patients) or state.stopping.is_due(round_ - 1, patience):
+                state = _tuned(task, state, axes)
+            if state.is_finished(task, axes) or state.stopping.is_due(round_ - 1, patience):
                 break
-            if round_ > settings.rounds and state.settled and not state.is_far(axes, patients):
+            if round_ > settings.rounds and state.settled and not state.is_far(task, axes):
                 break
             here, fraction = state.point, training.strategy.fraction
             guide = Guide(anchor=here.weights, gradient=here.gradient, pace=state.pace, curvature=state.curvature)
-            state = state.after(point_at(task, average(task, round_, here.weights, fraction, guide).weights))
+            state = state.after(task, point_at(task, average(task, round_, here.weights, fraction, guide).weights))
             stopping = state.stopping.after(round_, state.point.loss, patience if round_ >= patience else 0)
             best = state.point.weights if stopping.best == round_ else state.best
             state = state.model_copy(update={"stopping": stopping, "best": best})
             task.progress(round_, settings.rounds)
-    if state.is_far(axes, patients) and not state.stopping.is_due(len(state.losses) - 1, patience):
+    if state.is_far(task, axes) and not state.stopping.is_due(len(state.losses) - 1, patience):
         raise NoFit(
             f"Logistic regression was still far from its best fit after {len(state.losses) - 1} rounds, so no model is "
             "kept. Leave the settings of model and strategy at their defaults, or try model=glm model.ridge=1."
@@ -168,17 +170,18 @@ def fit(task: Task, screened: Screened, settings: NetworkSettings, strategy: Str
     if strategy.name == "fedbn":
         strategy = strategy.model_copy(update={"name": "fedavg"})
 
-    def converged(design: Design, axes: Axes, weights: Array, earlier: LinearFit | None) -> LinearFit:
-        start = NetworkModel(design=design, settings=settings, weights=weights)
-        return _converge(task, NetworkTraining(job=task.name, start=start, strategy=strategy, axes=axes), axes, earlier)
+    def converged(design: Design, covariance: Array, weights: Array, earlier: LinearFit | None) -> LinearFit:
+        start = NetworkModel(design=design, settings=settings, weights=task.federation.as_float32(weights))
+        training = NetworkTraining(job=task.name, start=start, strategy=strategy, covariance=covariance)
+        return _converge(task, training, Axes.of(covariance), earlier)
 
-    design, axes, patients = screened.design, screened.axes, task.prepared.patients
-    state = converged(design, axes, start_of_linear(task, design), None)
-    slopes, intercepts = slopes_and_intercepts(state.best, len(state.point.spread))
-    kept, slopes = needed_forms(design.places(task.study), slopes, axes, state.curvature, patients)
+    design, covariance, patients = screened.design, screened.covariance, task.prepared.patients
+    state = converged(design, covariance, start_of_linear(task, design), None)
+    slopes, intercepts = slopes_and_intercepts(state.best, task.study.kind.margins)
+    kept, slopes = needed_forms(task, design.places(task.study), slopes, Axes.of(covariance), state.curvature)
     if len(kept) < len(design.terms):
         design = design.only(kept)
-        state = converged(design, axes.only(kept), np.append(slopes, intercepts), state)
+        state = converged(design, restricted(covariance, kept), np.append(slopes, intercepts), state)
     notes = task.stopping_notes(settings.early_stopping)
     if (rounds := len(state.losses) - 1) > settings.rounds:
         notes += (f"At model.rounds={settings.rounds} the fit was unfinished, so it went on to round {rounds}.",)

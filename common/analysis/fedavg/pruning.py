@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from common.analysis.fitting import Task
 from common.models.curvature import Axes, Curvature
 from common.values import Array
 
@@ -13,21 +14,21 @@ _NEEDED = 2.0
 
 
 def needed_forms(
-    columns: Sequence[int], slopes: Array, axes: Axes, curvature: Curvature, patients: int
+    task: Task, columns: Sequence[int], slopes: Array, axes: Axes, curvature: Curvature
 ) -> tuple[list[int], Array]:
     """The places that stay, and a first guess at their slopes. The least needed goes first, by Wald's statistic."""
     kept, forms = list(range(len(columns))), Counter(columns)
     if axes.directions is None:
         return kept, slopes
     sizes, outcomes = curvature.outcome_axes()
-    stiffness = patients * (np.outer(sizes, axes.variances) + curvature.ridge)
+    stiffness = task.prepared.patients * (np.outer(sizes, axes.variances) + curvature.ridge)
     covariance = np.array([(axes.directions / one) @ axes.directions.T for one in np.maximum(stiffness, 1e-6)])
     weights = outcomes.T @ slopes  # [outcome axes, columns]
     while spare := [place for place in kept if forms[columns[place]] > 1]:
         costs = (weights[:, spare] ** 2 / covariance[:, spare, spare]).sum(axis=0)
-        if costs.min() > _NEEDED * (1 + len(sizes)):
+        if task.federation.exceeds(costs.min(), _NEEDED * (1 + len(sizes))):
             break
-        place = spare[int(costs.argmin())]
+        place = spare[task.federation.least(costs)]
         along = covariance[:, place] / covariance[:, place, place, None]
         weights = weights - along * weights[:, place, None]
         covariance -= along[:, :, None] * covariance[:, None, place]

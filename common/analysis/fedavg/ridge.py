@@ -3,6 +3,7 @@
 import numpy as np
 
 from common.analysis.fedavg.rounds import Point
+from common.analysis.federation import Federation
 from common.models.curvature import Axes, Curvature, slopes_and_intercepts
 from common.values import Array
 
@@ -13,7 +14,7 @@ def first_ridge(columns: int, classes: Array) -> float:
     return float(max(crowding**2 / 2, 0.01) if crowding < 1 else columns / 10)
 
 
-def likelier_ridge(point: Point, curvature: Curvature, axes: Axes, patients: int) -> float:
+def likelier_ridge(federation: Federation, point: Point, curvature: Curvature, axes: Axes, patients: int) -> float:
     """A step up the marginal likelihood (MacKay, 1992), taking the loss to be as quadratic as it looks from here.
 
     The curvature is too rough to see far. From the strong side, a signal between close variables would go unseen.
@@ -28,7 +29,7 @@ def likelier_ridge(point: Point, curvature: Curvature, axes: Axes, patients: int
     # At the strongest, the columns together are still expected to move the log-odds by about 0.2.
     ridges = np.clip(patients * curvature.ridge * np.geomspace(1 / 6, 6, 41), 1e-3, 25 * max(axes.variances.sum(), 1))
     evidence = [(pull**2 / (information + ridge) - np.log1p(information / ridge)).sum() for ridge in ridges]
-    return float(ridges[np.argmax(evidence)]) / patients
+    return float(ridges[federation.least(-np.array(evidence))]) / patients
 
 
 def expected_deviance(point: Point, curvature: Curvature, axes: Axes, classes: Array) -> float:

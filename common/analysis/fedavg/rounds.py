@@ -1,17 +1,14 @@
-"""One round: the hospitals take their local steps, and Flower's strategy takes the mean weighted by sample size."""
+"""One round: the hospitals take their local steps, and their weights are averaged by sample size."""
 
 from typing import NamedTuple
 
 import numpy as np
-from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
-from flwr.serverapp.strategy import FedAvg
 
 from common.analysis.fitting import Loss, Task
 from common.models.curvature import slopes_and_intercepts
 from common.models.design import Design
 from common.models.predictors import LinearModel
-from common.protocol.messages import addressed
-from common.protocol.questions.averaging import Gradient, Guide, LocalUpdate, UpdateSums
+from common.protocol.questions.averaging import Gradient, Guide, LocalUpdate
 from common.values import Array, Floats, Floats32, Value
 
 _LEAST_CURVATURE = 0.02
@@ -21,16 +18,6 @@ def rarity(task: Task) -> float:
     """4p(1-p). A rare outcome has a flat loss, on which a fixed rate would crawl, and a fixed decay flatten risks."""
     shares = task.prepared.classes / task.prepared.patients
     return float(np.clip(2 * (1 - shares @ shares), _LEAST_CURVATURE, 1))
-
-
-def aggregate(strategy: FedAvg, round_: int, sums: UpdateSums) -> Array:
-    """Single updates cannot be read, so the strategy gets their sum as one reply, weighted by all their patients."""
-    patients = int(sums.patients)
-    mean = sums.weighted / patients
-    content = RecordDict({"arrays": ArrayRecord([mean]), "metrics": MetricRecord({"num-examples": patients})})
-    arrays, _ = strategy.aggregate_train(round_, [Message(content, reply_to=addressed(RecordDict(), 0))])
-    assert arrays is not None
-    return arrays.to_numpy_ndarrays()[0].astype(np.float32)
 
 
 def resting_hospitals(hospitals: tuple[str, ...], fraction: float, seed: int, round_: int) -> tuple[str, ...]:
@@ -55,7 +42,9 @@ def average(task: Task, round_: int, weights: Array, fraction: float | None, gui
     resting = hospitals if fraction is None else resting_hospitals(hospitals, fraction, seed, round_)
     sums = task.federation.total(LocalUpdate(round=round_, weights=weights, resting=resting, guide=guide))
     loss = task.mean_loss(sums.losses)
-    return Averaged(aggregate(FedAvg(), round_, sums) if sums.patients else weights, loss)
+    if patients := int(sums.patients):
+        weights = task.federation.exchange.averaged(round_, sums.weighted / patients, patients).astype(np.float32)
+    return Averaged(weights, loss)
 
 
 class Point(Value):
@@ -77,7 +66,7 @@ def point_at(task: Task, weights: Array) -> Point:
 def start_of_linear(task: Task, design: Design) -> Array:
     """The vector that predicts the pooled class shares."""
     base = task.base_margins
-    return np.append(np.zeros(len(base) * len(design.terms)), base).astype(np.float32)
+    return np.append(np.zeros(len(base) * len(design.terms)), base)
 
 
 def as_linear(design: Design, vector: Array) -> LinearModel:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveFloat
 
-from common.models.curvature import Axes, Curvature
+from common.models.curvature import Curvature
 from common.models.design import Design
 from common.models.predictors import NetworkModel
 from common.parts import Part
@@ -50,7 +50,8 @@ class NetworkTraining(Value):
     job: str
     start: NetworkModel
     strategy: Strategy
-    axes: Axes | None = None
+    covariance: Floats | None = None
+    """Of a guided linear model's columns."""
 
 
 class GradientSums(NamedTuple):

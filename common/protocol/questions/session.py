@@ -6,16 +6,16 @@ from pydantic import Field, NonNegativeInt
 
 from common.models.predictors import Predictor
 from common.models.saved import SavedModel
-from common.privacy.masking import arrays_in
+from common.privacy.lanes import Numbers, numbers_in
 from common.protocol.plan import Plan
 from common.protocol.policy import Policy, Reason
 from common.protocol.questions.averaging import NetworkTraining
 from common.protocol.questions.kinds import Step
 from common.protocol.questions.training import Boosting, Fold
-from common.values import Array, Ints, Value, pack
+from common.values import AnyArray, Ints, Value, digest_of, pack
 
 Nonce = Annotated[bytes, Field(min_length=16, max_length=16)]
-CheckedLayout = tuple[tuple[Literal["i", "u", "f", "w"], tuple[NonNegativeInt, ...]], ...]
+CheckedLayout = tuple[tuple[Literal["i", "u", "f", "w", "t"], tuple[NonNegativeInt, ...]], ...]
 RunId = Annotated[str, Field(pattern=r"^\d{8}-\d{6}-[0-9a-f]{8}$")]
 
 
@@ -61,10 +61,48 @@ class Done(Value):
     pass
 
 
-class Peers(Step[Done]):
-    """Discloses nothing."""
+class Met(Value):
+    checks: bool
+    """Whether the hospital will check each question, and so needs the totals."""
+    sealed_keys: dict[str, bytes] = Field(default_factory=dict)
+    """From the first hospital of the roster: the tags' key, for each of the others alone."""
+
+
+class Peers(Step[Met]):
+    """Discloses nothing that the coordinator can read."""
 
     offers: dict[str, Offer]
+
+    def digest(self) -> bytes:
+        return digest_of(sorted((name, offer.public_key) for name, offer in self.offers.items()))
+
+
+class Total(Value):
+    """A group's shares, added up."""
+
+    layout: CheckedLayout
+    lanes: Ints
+    occasion: tuple[bytes, int]
+    """The digest of the keys that it was summed under, and its counter."""
+
+    def numbers(self) -> list[Numbers]:
+        return numbers_in(self.layout, self.lanes)
+
+
+class Turn(Value):
+    """What the analysis learned from one question, and the close calls that it then made, up to the next."""
+
+    totals: tuple[Total, ...]
+    """Each group's. None where they are single hospitals' own."""
+    choices: tuple[AnyArray, ...]
+
+
+class Recap(Step[Done]):
+    """Discloses nothing. It brings a checking hospital's own analysis up to date, and mostly rides with a question."""
+
+    turns: tuple[bytes, ...] = ()
+    """Each is a packed `Turn`."""
+    sealed_keys: dict[str, bytes] = Field(default_factory=dict)
 
 
 class Finish(Step[Done]):
@@ -84,19 +122,10 @@ class Envelope(Value):
     among: tuple[str, ...] = ()
     """Who is in the sum, if not all hospitals of the same role. Any other roster needs `own_results`."""
     shared: dict[str, Shared] = Field(default_factory=dict)
+    recap: Recap | None = None
 
 
 class Reply(Value):
     refusal: Reason | None = None
     stated: Any = None
     layout: CheckedLayout = ()
-
-
-class Total(Value):
-    """A group's shares, added up."""
-
-    layout: CheckedLayout
-    lanes: Ints
-
-    def arrays(self) -> list[Array]:
-        return arrays_in(self.layout, self.lanes)

@@ -31,6 +31,10 @@ class Taped(Exchange):
         self.totals.append(pack(self.source(question, groups)))
         return unpack(self.totals[-1])
 
+    def choose(self, own, admits):
+        assert admits(own)
+        return own
+
     def share(self, name, current):
         self.said.append(pack((name, current and current())))
         self.pass_on(name, current)

@@ -6,7 +6,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from common.privacy.masking import MAX_HOSPITALS, Masks, neighbours, to_fixed
+from common.privacy.lanes import MAX_HOSPITALS, Numbers, layout_of, to_fixed
+from common.privacy.masking import Masks, neighbours
 from tests.support import add_up
 
 
@@ -16,13 +17,13 @@ def keyed(count):
     return {name: Masks(name, secret, public.__getitem__, 0) for name, secret in secrets.items()}
 
 
-def shares_of(answers, masks=None, counter=1):
+def shares_of(answers, masks=None, counter=1, heard=lambda _: b"question"):
     masks = masks or keyed(len(answers))
-    encoded = [
-        own.encode(arrays, counter, neighbours(name, list(masks)))
-        for (name, own), arrays in zip(masks.items(), answers, strict=True)
+    parts = [[Numbers.of(array) for array in arrays] for arrays in answers]
+    return layout_of(parts[0]), [
+        own.apply(its, counter, heard(name), neighbours(name, list(masks)))
+        for (name, own), its in zip(masks.items(), parts, strict=True)
     ]
-    return encoded[0][0], [share for _, share in encoded]
 
 
 def total(answers):
@@ -86,3 +87,8 @@ def test_a_counter_is_never_used_twice():
     shares_of([[np.array(1)]] * 2, masks, counter=5)
     with pytest.raises(ValueError, match="rise"):
         shares_of([[np.array(1)]] * 2, masks, counter=5)
+
+
+def test_masks_do_not_cancel_if_one_hospital_heard_something_else():
+    zeros = [[np.zeros(100, np.int64)]] * 3
+    assert add_up(*shares_of(zeros, heard=lambda name: b"another" if name == "h1" else b"question"))[0].all()

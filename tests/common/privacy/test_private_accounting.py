@@ -10,7 +10,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.stats import norm
 
 from common.privacy.accounting import UNIT, Mechanism, Noise, epsilon_of, rho_for, survey_weights
-from common.privacy.masking import MAX_HOSPITALS
+from common.privacy.lanes import MAX_HOSPITALS
 from common.settings import PrivateTreeSettings
 
 

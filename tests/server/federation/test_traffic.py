@@ -38,7 +38,7 @@ def runs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("client.local.figures.draw_explanations", lambda *_: None)
         second = recorded(folder, *study, *EVERYTHING, policy=POLICY)[1]
-        patch.setattr("client.app.release", noting)
+        patch.setattr("client.gate.session.release", noting)
         first = recorded(folder, *study, *EVERYTHING, policy=POLICY)[1]
     return first, second, list(zip(*plain.values(), strict=True))
 

@@ -9,10 +9,10 @@ from client.answers.averaging.products import cross_products
 from common.analysis.fedavg.axes import MOST_MATRICES
 from common.models.design import Design
 from common.models.saved import SavedModel
-from common.privacy.masking import arrays_in, summed_lanes, to_fixed
+from common.privacy.lanes import to_fixed
 from common.protocol.questions.averaging import CrossProducts
 from common.study import Study
-from tests.support import recorded, run, table_of, write_study
+from tests.support import add_up, recorded, run, table_of, write_study
 
 FLAGS, PATIENTS = 40, 1200
 
@@ -42,9 +42,7 @@ def test_a_reader_that_gets_a_row_from_the_exact_matrix_gets_none_from_ours(tmp_
             (asked, reply), *_ = exchange.values()
             if asked["kind"] == "CrossProducts":
                 question = CrossProducts.model_validate(asked["question"])
-                above, (squares, _) = arrays_in(
-                    reply.value()["layout"], summed_lanes([one.lanes for _, one in exchange.values()])
-                )
+                above, (squares, _) = add_up(reply.value()["layout"], [one.lanes for _, one in exchange.values()])
                 white = np.zeros((FLAGS, FLAGS))
                 white[np.triu_indices(FLAGS, 1)] = 16 * above
                 back = np.linalg.pinv(question.whitening)

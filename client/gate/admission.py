@@ -1,0 +1,33 @@
+"""Whether the hospital takes part in a run."""
+
+from client.cohort import Cohort
+from client.gate.approval import approved_data, keep_proposal
+from client.site import Site
+from common.models.limits import check_run_size
+from common.protocol.certificates import from_text
+from common.protocol.policy import Reason, Refusal
+from common.protocol.questions.session import Open
+
+
+def admit(site: Site, opening: Open, earlier: Cohort | None) -> Cohort:
+    """The run's patients, if the policy and an approval allow it. New keys for the same run do not read them again."""
+    plan = opening.plan
+    member = plan.roster.get(site.name)
+    if member is None or from_text(member.certificate) != site.identity.certificate:
+        raise Refusal(Reason.KEYS)
+    if objection := site.policy().objection(plan):
+        raise Refusal(objection)
+    check_run_size(plan.study, plan.settings)
+    approved = None if site.simulated else approved_data(site.folder, plan)
+    if approved == set():
+        keep_proposal(site.folder, plan)
+        raise Refusal(Reason.NOT_APPROVED)
+    if earlier and (earlier.run, earlier.plan.digest()) == (opening.run, plan.digest()):
+        patients = earlier.patients
+    else:
+        patients = site.patients(plan.study, plan.settings.split.column)
+    cohort = Cohort(site, opening.run, plan, patients)
+    if approved and cohort.fingerprint.hex() not in approved:
+        keep_proposal(site.folder, plan)
+        raise Refusal(Reason.DATA_CHANGED)
+    return cohort
