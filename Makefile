@@ -21,7 +21,7 @@ test: lint
 # Fast tests of the readers, formats, masks and hiding. `make test` adds whole runs and real networks.
 QUICK := tests/common/study tests/common/privacy tests/common/protocol tests/releases tests/client/data \
 	tests/server/publication tests/common/analysis/test_quantiles.py tests/common/analysis/test_preparation.py \
-	tests/common/analysis/test_shaping.py tests/common/analysis/fedavg/test_coarse_sums.py tests/common/test_faults.py
+	tests/common/analysis/test_shaping.py tests/common/analysis/test_screening.py tests/common/test_faults.py
 SLOW := tests/client/data/test_limits.py tests/client/data/test_any_source.py tests/client/data/test_public_data.py
 
 quick: lint

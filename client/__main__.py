@@ -42,7 +42,7 @@ def _enrol(options: argparse.Namespace) -> None:
 def _approve(options: argparse.Namespace) -> None:
     from client.commands.approve import approve
 
-    approve(options.folder, options.seeds, options.max_depth, options.max_bin, confirmed=options.yes)
+    approve(options.folder, options.seeds, options.max_depth, options.max_bin, confirmed=options.yes, runs=options.runs)
 
 
 def _audit(options: argparse.Namespace) -> None:
@@ -86,6 +86,12 @@ def _seeds(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2] or found[1])
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a whole number above 0")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m client", description="A hospital. With no command, `--site NAME` takes part in studies."
@@ -110,6 +116,7 @@ def _parser() -> argparse.ArgumentParser:
     enrol.add_argument("--certificate", type=Path, metavar="NAME.pem")
     approve = add("approve", _approve, "Show what the proposed study would read and reveal, and approve it.")
     approve.add_argument("--seeds", type=_seeds, metavar="A-B", help="default: only the proposed seed")
+    approve.add_argument("--runs", type=_count, metavar="N", help="default: 10, and one more for each further seed")
     approve.add_argument("--max-depth", type=int, metavar="N", help="of trees; default 6, or as proposed if deeper")
     approve.add_argument("--max-bin", type=int, metavar="N", help="default: 256")
     approve.add_argument("--yes", action="store_true", help="do not ask")

@@ -55,8 +55,9 @@ class Cohort:
 
     def rows(self, *parts: Part) -> Array:
         codes = [PARTS.index(part) for part in parts]
-        return self.cached(parts, lambda: np.flatnonzero(np.isin(self.cached("parts", self._parts), codes)))
+        return self.cached(parts, lambda: np.flatnonzero(np.isin(self.parts, codes)))
 
-    def _parts(self) -> Array:
+    @property
+    def parts(self) -> Array:
         fold = self.shared(FOLD, Fold) if FOLD in self._shared else Fold()
-        return parts_in(self.plan, self.name, self.patients, fold)
+        return self.cached("parts", lambda: parts_in(self.plan, self.name, self.patients, fold))

@@ -23,7 +23,7 @@ SITE_FILE = "site.yaml"
 class SiteFile(YamlSection):
     """docs/deployment.md describes each key."""
 
-    format: int = 1
+    format: int = formats.SITE.version
     coordinator: Address
     study: str | None = None
     data: DataMapping

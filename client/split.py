@@ -20,6 +20,10 @@ def split_patients(patients: Patients, seed: int, validation: float, test: float
     return np.select([place < test, place < test + validation], [TEST, VALIDATION], TRAIN).astype(np.int8)
 
 
+def fold_of(patients: Patients, seed: int, folds: int) -> Array:
+    return (draw(patients.keys, "fold", seed) * folds).astype(int)
+
+
 def parts_in(plan: Plan, hospital: str, patients: Patients, fold: Fold) -> Array:
     """Within a fold, its held-out patients test, and the run's test patients are unused."""
     if plan.roster[hospital].role == "test":
@@ -31,7 +35,7 @@ def parts_in(plan: Plan, hospital: str, patients: Patients, fold: Fold) -> Array
     if folds == "hospitals" and fold.hospital in plan.roster:
         held_out = np.full(len(parts), fold.hospital == hospital)
     elif isinstance(folds, int) and fold.index in range(folds):
-        held_out = (draw(patients.keys, "fold", seed) * folds).astype(int) == fold.index
+        held_out = fold_of(patients, seed, folds) == fold.index
     else:
         raise Refusal(Reason.OUT_OF_SCOPE)
     return np.select([parts == TEST, held_out], [UNUSED, TEST], parts)

@@ -1,7 +1,7 @@
 """Every format that is stored, and the steps that bring an earlier release's file up to this release's.
 
-A format's version is one more than its number of steps. A change to a stored type, or to the `Study` or `Settings`
-inside one, adds a step to each format that holds it. Steps work on plain data, and are never changed afterwards.
+A format's version is one more than its number of steps. A change to a stored type, or to a study, settings or a saved
+model inside one, adds a step to each format that holds it. Steps work on plain data, and are never changed afterwards.
 """
 
 import json
@@ -94,8 +94,8 @@ def _places_became_a_design(saved: Content) -> None:
 
 MODEL = Format((_only_keys_were_added, _places_became_a_design))
 RESULTS = Format((lambda results: _averaging_was_plain(results["settings"]),))
-PROPOSAL = Format((lambda proposal: _averaging_was_plain(proposal["plan"]["settings"]),))
-APPROVALS = Format()
+PROPOSAL = Format((lambda proposal: _averaging_was_plain(proposal["plan"]["settings"]), _only_keys_were_added))
+APPROVALS = Format((_only_keys_were_added,))
 LEDGER = Format((_only_keys_were_added,))
 AUDIT_ENTRY = Format()
 

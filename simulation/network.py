@@ -16,7 +16,7 @@ from common.errors import ConsiliumError
 from common.protocol.plan import Plan
 from common.protocol.policy import Policy
 from common.settings import MAX_BIN, MAX_DEPTH
-from server.commands.command_line import compose
+from server.commands.command_line import CONF, compose
 from server.commands.configuration import ServerConfig, validated
 from server.commands.serving import job_for
 from server.federation.enrolment import Authority
@@ -24,7 +24,7 @@ from simulation.cohorts import COHORTS
 
 HOSPITALS = tuple(f"hospital{number}" for number in range(1, 6))
 DATA = "data/patients.csv"
-_SEEDS = (0, 99)
+_SEEDS, _RUNS = (0, 99), 1000
 
 
 def add_hospital(folder: Path, address: str, policy: Policy, study: str, patients: pd.DataFrame) -> None:
@@ -38,18 +38,21 @@ def add_hospital(folder: Path, address: str, policy: Policy, study: str, patient
     patients.to_csv(folder / DATA, index=False)
 
 
-def approve_everywhere(network: Path, arguments: Sequence[str] = ()) -> None:
-    """The run that these arguments to `python -m server` would propose, with any tree size and a hundred seeds."""
-    job = job_for(validated(ServerConfig, compose("server", arguments) | {"network": network}))
-    plan = Plan(study=job.study, roster=dict(job.roster), settings=job.settings, own_results=True)
-    widened = {"seeds": _SEEDS, "max_depth": MAX_DEPTH, "max_bin": MAX_BIN}
-    for name in plan.roster:
-        patients = Site.at(network / name).patients(plan.study, plan.settings.split.column)
-        record(network / name, Approval.of(plan, patients.fingerprint()).model_copy(update=widened))
+def approve_everywhere(network: Path, *runs: Sequence[str]) -> None:
+    """What each of these lists of arguments to `python -m server` would propose, with any tree size and 100 seeds."""
+    widened = {"seeds": _SEEDS, "runs": _RUNS, "max_depth": MAX_DEPTH, "max_bin": MAX_BIN}
+    data: dict[object, bytes] = {}
+    for arguments in runs:
+        job = job_for(validated(ServerConfig, compose("server", arguments) | {"network": network}))
+        plan = Plan(study=job.study, roster=dict(job.roster), settings=job.settings, own_results=True, saved=job.saved)
+        for name in plan.roster:
+            if (key := (name, plan.study.digest, column := plan.settings.split.column)) not in data:
+                data[key] = Site.at(network / name).patients(plan.study, column).fingerprint()
+            record(network / name, Approval.of(plan, data[key]).model_copy(update=widened))
 
 
 def write_network(network: Path, listen: str, address: str) -> None:
-    """The hospitals give both consents, and have approved the `pte` study with the default split."""
+    """The hospitals give both consents, and have approved the `pte` study with each model on its defaults."""
     if taken := [name for name in HOSPITALS if (network / name).exists()]:
         raise ConsiliumError(f"{network / taken[0]} exists already. Choose another folder, or delete this network.")
     check_address(address, "The coordinator's address")
@@ -61,7 +64,7 @@ def write_network(network: Path, listen: str, address: str) -> None:
         add_hospital(
             network / name, address, policy, "pte", cohort[cohort["hospital"] == name].drop(columns="hospital")
         )
-    approve_everywhere(network)
+    approve_everywhere(network, *([f"model={path.stem}"] for path in sorted((CONF / "model").glob("*.yaml"))))
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -115,10 +115,14 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 @contextmanager
 def processes(
-    partition: Partition, out: Path, policy: Policy, rtt_ms: float = 0
+    partition: Partition,
+    out: Path,
+    policy: Policy,
+    rtt_ms: float = 0,
+    environments: Sequence[Mapping[str, str]] = ({},),
 ) -> Iterator[tuple[ProcessGrid, dict[str, Member]]]:
+    """The hospitals take their further `environments` in turn."""
     setups = _setups(partition, out, policy)
-    environment = ONE_THREAD | os.environ
     with ExitStack() as stack:
         authority = stack.enter_context(_authority())
         # Only this run's hospitals have certificates from this authority.
@@ -136,7 +140,7 @@ def processes(
                 [sys.executable, "-m", "simulation.hospital", folder, address],
                 stdin=subprocess.PIPE,
                 cwd=Path(__file__).parents[1],
-                env=environment,
+                env={**ONE_THREAD, **os.environ, **environments[place % len(environments)]},
                 start_new_session=True,
             )
             stack.callback(_stop, started[name])

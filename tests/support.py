@@ -14,6 +14,8 @@ import yaml
 from common.models.saved import SavedModel
 from common.privacy.lanes import arrays_of, numbers_in, summed_lanes
 from common.protocol.messages import Payload
+from common.protocol.questions.kinds import DECLARED
+from common.protocol.questions.session import Envelope
 from server.app import coordinate
 from server.job import Job
 from simulation import runtimes
@@ -66,6 +68,7 @@ def write_study(folder, table, **changes):
     folder = Path(tempfile.mkdtemp(dir=folder))
     variables = {name: {"type": "number", "range": [-100, 100]} for name in table if name.startswith("x")}
     known = {"smoker": {"type": "flag"}, "ward": {"type": "category", "levels": ["a", "b", "c"]}}
+    known |= {name: {"type": "flag"} for name in ("lung", "breast", "cancer")}
     study = {
         "name": "trial",
         "synthetic": True,
@@ -132,3 +135,20 @@ def terms_of(table):
 
 def add_up(layout, shares):
     return arrays_of(numbers_in(layout, summed_lanes(shares)))
+
+
+def table_for_every_question(patients=900):
+    """With a skewed number, and rare flags: one is the sum of the other two."""
+    table = synthetic_table(patients).assign(x1=lambda table: np.exp(table["x1"]))
+    table = table.assign(lung=(table.index % 30 == 0) * 1, breast=(table.index % 30 == 1) * 1)
+    return table.assign(cancer=table["lung"] + table["breast"])
+
+
+def totals(exchanges):
+    """From `recorded`: each pooled question, with its envelope and the sum in which the masks cancel, as it travels."""
+    for exchange in exchanges:
+        sent, replies = zip(*exchange.values(), strict=True)
+        if (layout := replies[0].value().get("layout")) and len(sent[0].get("among", ())) != 1:
+            envelope = Envelope.model_validate(sent[0])
+            question = DECLARED[envelope.kind].model_validate(envelope.question)
+            yield envelope, question, question.answer(*add_up(layout, [reply.lanes for reply in replies]))

@@ -5,31 +5,46 @@ from importlib import import_module
 from typing import Any
 
 from client.cohort import Cohort
-from common.protocol.questions import averaging, evaluation, preparation, private, training
+from common.protocol.questions.averaging import Gradient, KeepOwnLayers, LocalUpdate
+from common.protocol.questions.evaluation import (
+    CalibrationStep,
+    Errors,
+    Importance,
+    Overlaps,
+    PlacementDifferences,
+    Tally,
+)
 from common.protocol.questions.kinds import Question
+from common.protocol.questions.preparation import Census, CountBelow, Drift, Flow, FoldCensus, Moments
+from common.protocol.questions.private import Leaves, Survey
+from common.protocol.questions.screening import CrossProducts, Exceptions, Nesting
+from common.protocol.questions.training import Histograms, NewtonStep
 from common.settings import Settings
 from common.values import Array
 
 _ANSWERS: dict[type[Question], tuple[str, str]] = {
-    preparation.Flow: ("client.answers.preparation", "flow"),
-    preparation.Census: ("client.answers.preparation", "census"),
-    preparation.Moments: ("client.answers.preparation", "moments"),
-    preparation.Drift: ("client.answers.preparation", "drift"),
-    preparation.CountBelow: ("client.answers.preparation", "count_below"),
-    averaging.CrossProducts: ("client.answers.averaging.products", "cross_products"),
-    averaging.Gradient: ("client.answers.averaging.training", "gradient"),
-    averaging.LocalUpdate: ("client.answers.averaging.training", "local_update"),
-    averaging.KeepOwnLayers: ("client.answers.averaging.training", "keep_own_layers"),
-    training.NewtonStep: ("client.answers.regression", "newton_step"),
-    training.Histograms: ("client.answers.boosting.histograms", "histograms"),
-    private.Survey: ("client.answers.boosting.private", "survey"),
-    private.Leaves: ("client.answers.boosting.private", "leaves"),
-    evaluation.Tally: ("client.answers.evaluation", "tally"),
-    evaluation.Errors: ("client.answers.evaluation", "errors"),
-    evaluation.CalibrationStep: ("client.answers.evaluation", "calibration_step"),
-    evaluation.PlacementDifferences: ("client.answers.evaluation", "placement_differences"),
-    evaluation.Overlaps: ("client.answers.evaluation", "overlaps"),
-    evaluation.Importance: ("client.answers.importance", "importance"),
+    Flow: ("client.answers.preparation", "flow"),
+    Census: ("client.answers.preparation", "census"),
+    Moments: ("client.answers.preparation", "moments"),
+    Drift: ("client.answers.preparation", "drift"),
+    CountBelow: ("client.answers.preparation", "count_below"),
+    FoldCensus: ("client.answers.preparation", "fold_census"),
+    CrossProducts: ("client.answers.screening", "cross_products"),
+    Exceptions: ("client.answers.screening", "exceptions"),
+    Nesting: ("client.answers.screening", "nesting"),
+    Gradient: ("client.answers.averaging.training", "gradient"),
+    LocalUpdate: ("client.answers.averaging.training", "local_update"),
+    KeepOwnLayers: ("client.answers.averaging.training", "keep_own_layers"),
+    NewtonStep: ("client.answers.regression", "newton_step"),
+    Histograms: ("client.answers.boosting.histograms", "histograms"),
+    Survey: ("client.answers.boosting.private", "survey"),
+    Leaves: ("client.answers.boosting.private", "leaves"),
+    Tally: ("client.answers.evaluation", "tally"),
+    Errors: ("client.answers.evaluation", "errors"),
+    CalibrationStep: ("client.answers.evaluation", "calibration_step"),
+    PlacementDifferences: ("client.answers.evaluation", "placement_differences"),
+    Overlaps: ("client.answers.evaluation", "overlaps"),
+    Importance: ("client.answers.importance", "importance"),
 }
 
 
@@ -51,6 +66,6 @@ def load_libraries(settings: Settings) -> None:
         import_module("common.models.networks")
     if settings.exact_tree_models:
         import_module("common.study.outcome_kernels")
-        _function_for(training.Histograms)
+        _function_for(Histograms)
     if settings.private:
-        _function_for(private.Leaves)
+        _function_for(Leaves)

@@ -29,7 +29,7 @@ def tally(cohort: Cohort, question: Tally) -> TallySums:
         running = [np.concatenate([[0.0], np.cumsum(group, dtype=np.float64)]) for group in groups]
         counts.append(np.diff(edges).T)
         sums.append(np.diff(running[0][edges[0]] + running[1][edges[1]]))
-    return TallySums(np.concatenate(counts), np.concatenate(sums))
+    return TallySums(np.concatenate(counts), np.concatenate(sums), np.array([some.sum() for some in sums]))
 
 
 def errors(cohort: Cohort, question: Errors) -> ErrorSums:
@@ -71,5 +71,7 @@ def placement_differences(cohort: Cohort, question: PlacementDifferences) -> Dif
 def overlaps(cohort: Cohort, question: Overlaps) -> OverlapCounts:
     rows = cohort.rows(question.part)
     members = np.array([np.ones(len(rows)), *(in_subgroup(cohort, name, rows) for name in cohort.study.subgroups)])
-    groups = (members[:, cohort.patients.outcome[rows] == k] for k in range(len(cohort.study.classes)))
-    return OverlapCounts(np.array([group @ group.T for group in groups]).astype(np.int64))
+    outcomes = range(len(cohort.study.classes))
+    groups = [members[:, cohort.patients.outcome[rows] == k] for k in outcomes] if question.by_outcome else [members]
+    first, second = np.transpose(question.pairs)
+    return OverlapCounts(np.array([(group @ group.T)[first, second] for group in groups]).astype(np.int64))

@@ -30,4 +30,7 @@ def importance(cohort: Cohort, question: Importance) -> ImportanceSums:
             from client.local.figures import draw_explanations
 
             draw_explanations(cohort.folder, study, patients.take(rows), explained, ranking)
+    if cohort.plan.caps_importance:
+        sizes, fewest = np.sort(np.abs(explained.values), axis=0), cohort.settings.min_cell
+        absolute = np.minimum(sizes, sizes[-fewest] if len(rows) >= fewest else 0).sum(axis=0)
     return ImportanceSums(absolute, np.array(len(rows)))

@@ -4,8 +4,9 @@ import numpy as np
 
 from client.answers.scored import series_of
 from client.cohort import Cohort
+from client.split import fold_of
 from common.command import log
-from common.parts import Part
+from common.parts import PARTS, TRAIN, Part
 from common.privacy.lanes import Wide
 from common.protocol.questions.preparation import (
     Census,
@@ -16,6 +17,8 @@ from common.protocol.questions.preparation import (
     Flags,
     Flow,
     FlowCounts,
+    FoldCensus,
+    FoldCounts,
     IntervalCounts,
     Moments,
     MomentSums,
@@ -32,14 +35,29 @@ def flow(cohort: Cohort, _: Flow) -> FlowCounts:
     return FlowCounts(np.array([excluded.get(reason, 0) for reason in cohort.study.exclusion_reasons]))
 
 
+def _present(cohort: Cohort, groups: Array, count: int) -> Array:
+    """[groups, features], from each patient's group. `count` is for those in none."""
+    missing = [np.bincount(groups[np.isnan(values)], minlength=count + 1) for values in cohort.patients.values.T]
+    return np.asarray((np.bincount(groups, minlength=count + 1) - missing).T[:count])
+
+
 def census(cohort: Cohort, question: Census) -> CensusCounts:
-    outcome, classes = cohort.patients.outcome, len(cohort.study.classes)
+    outcome, classes, role = cohort.patients.outcome, len(cohort.study.classes), cohort.plan.roster[cohort.name].role
     counts = [np.bincount(outcome[cohort.rows(part)], minlength=classes) for part in question.parts]
-    holds = [len(cohort.rows(part)) > 0 for part in cohort.settings.open_parts]
-    role = cohort.plan.roster[cohort.name].role
-    return CensusCounts(
-        np.array(counts, np.int64).reshape(-1, classes), np.outer([role == "train", role == "test"], holds) * 1
-    )
+    patients = np.array([len(cohort.rows(part)) for part in cohort.settings.open_parts])
+    present = np.zeros((0, len(cohort.study.features)), np.int64)
+    if question.parts:
+        by_part = cohort.cached(Census, lambda: _present(cohort, cohort.parts % (len(PARTS) + 1), len(PARTS)))
+        present = by_part[[PARTS.index(part) for part in question.parts]]
+    holders = np.outer([role == "train", role == "test"], patients > 0) * 1
+    return CensusCounts(np.array(counts, np.int64).reshape(-1, classes), holders, patients, present)
+
+
+def fold_census(cohort: Cohort, _: FoldCensus) -> FoldCounts:
+    count, classes = int(cohort.settings.folds), len(cohort.study.classes)
+    folds = np.where(cohort.parts == TRAIN, fold_of(cohort.patients, cohort.settings.seed, count), count)
+    cells = np.bincount(folds * classes + cohort.patients.outcome, minlength=(count + 1) * classes)
+    return FoldCounts(cells.reshape(-1, classes)[:count], _present(cohort, folds, count))
 
 
 def moments(cohort: Cohort, question: Moments) -> MomentSums:
@@ -49,6 +67,7 @@ def moments(cohort: Cohort, question: Moments) -> MomentSums:
         gaps = cohort.column(column, rows) - centre
         gaps = gaps.compress(gaps == gaps)
         sums[:, place] = len(gaps), gaps.sum(), np.square(gaps).sum()
+    sums[1:, list(question.omitted)] = 0
     return MomentSums(sums[0].astype(np.int64), sums[1].view(Wide), sums[2].view(Wide))
 
 

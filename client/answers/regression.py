@@ -21,7 +21,11 @@ def newton_step(cohort: Cohort, question: NewtonStep) -> NewtonSums:
         fitted = np.exp(logs[:, 1:])  # [rows, free]
         log_likelihood += logs[np.arange(len(rows)), outcome].sum()
         score += ((outcome[:, None] == np.arange(1, free + 1)) - fitted).T @ table
-        for a, b in combinations_with_replacement(range(free), 2):
+        for a, b in combinations_with_replacement(range(free), 2) if question.with_information else ():
             information[a, :, b] += (table.T * (fitted[:, a] * ((a == b) - fitted[:, b]))) @ table
-    upper = information.reshape(free * terms, -1)[np.triu_indices(free * terms)]
-    return NewtonSums(score.ravel(), upper, np.array(log_likelihood))
+    diagonal = above = np.zeros(0)
+    if question.with_information:
+        upper = np.triu(information.reshape(free * terms, -1))
+        white = question.whitening.T @ (upper + np.triu(upper, 1).T) @ question.whitening
+        diagonal, above = white.diagonal(), white[np.triu_indices(len(white), 1)]
+    return NewtonSums(score.ravel() @ question.whitening, diagonal, above, np.array(log_likelihood))

@@ -7,9 +7,13 @@ import numpy as np
 
 from client.cohort import Cohort
 from common.models.predictors import ClinicalScore, Model
+from common.protocol.plan import Plan
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.preparation import ScoreValues, Slice
+from common.study.outcome_kinds import OutcomeKind
 from common.values import Array, Value
+
+_WIDEST_MARGIN, _MARGIN_BITS = 16, 10
 
 
 class Scored(NamedTuple):
@@ -30,6 +34,20 @@ def in_subgroup(cohort: Cohort, name: str, rows: Array) -> Array:
     return np.asarray(cohort.cached(("subgroup", name), everyone)[rows])
 
 
+def _risks(kind: OutcomeKind, margins: Array) -> Array:
+    return np.exp(kind.log_probabilities(margins)[:, -kind.margins :]).astype(np.float32)
+
+
+def _coarse(plan: Plan, margins: Array, exact: Array) -> tuple[Array, Array]:
+    """A saved model could be made to spell a row out in its margin's digits, so only about 15 bits are kept."""
+    margins = np.ldexp(np.rint(np.ldexp(margins.clip(-_WIDEST_MARGIN, _WIDEST_MARGIN), _MARGIN_BITS)), -_MARGIN_BITS)
+    scores = _risks(plan.study.kind, margins)
+    if (threshold := plan.given_threshold) is not None:  # Nobody is rounded across it.
+        at = np.float32(threshold)
+        scores = np.where(exact >= at, np.maximum(scores, at), np.minimum(scores, np.nextafter(at, np.float32(0))))
+    return margins, scores
+
+
 def _score(cohort: Cohort, which: Slice) -> Scored:
     study, values, rows = cohort.study, cohort.patients.values, cohort.rows(which.part)
     if which.subgroup is not None:
@@ -41,7 +59,9 @@ def _score(cohort: Cohort, which: Slice) -> Scored:
         raw = scores = study.scores[predictor.name].points(study.features, values)[rows, None]
     elif isinstance(predictor, Model):
         raw = predictor.margins(study.kind, values, rows)
-        scores = np.exp(study.kind.log_probabilities(raw)[:, -study.kind.margins :])
+        scores = _risks(study.kind, raw)
+        if cohort.plan.saved and cohort.settings.min_cell > 1:
+            raw, scores = _coarse(cohort.plan, raw, scores)
     else:
         raise Refusal(Reason.OUT_OF_SCOPE)
     if not np.isfinite(raw).all():

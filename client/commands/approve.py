@@ -12,11 +12,12 @@ from common.command import printable
 from common.errors import ConsiliumError
 from common.models.limits import check_run_size
 from common.protocol.certificates import check_issued, from_text
-from common.protocol.plan import Plan
+from common.protocol.plan import STOCK_FLOWER, TRUSTS_THE_COORDINATOR, Plan
 from common.protocol.policy import EXPLANATIONS, Policy
-from common.settings import MAX_BIN
+from common.protocol.safe_bounds import most_seeds, require_safe_bounds
+from common.settings import MAX_BIN, NetworkSettings
 
-_USUAL_DEPTH = 6
+_USUAL_DEPTH, _USUAL_RUNS = 6, 10
 
 
 def _reads(plan: Plan, patients: int) -> Iterator[str]:
@@ -34,14 +35,45 @@ def _reads(plan: Plan, patients: int) -> Iterator[str]:
     yield from (f"  it reports on the subgroup {name}: {rule}" for name, rule in study.subgroups.items())
 
 
-def _reveals(approval: Approval, policy: Policy) -> Iterator[str]:
+def _fits(plan: Plan) -> Iterator[str]:
+    settings = plan.settings
+    if plan.saved:
+        yield f"\nIt judges a saved model ({plan.saved.label}, SHA-256 {plan.saved.digest()})."
+        yield "Confirm that digest with whoever trained it. A model made for the purpose could point to a patient."
+    else:
+        yield "\nIt trains:"
+    for label, one in settings.candidates.items():
+        values = one.model.model_dump(exclude={"name"}) | {"features": one.features, "top_k": one.top_k}
+        if isinstance(one.model, NetworkSettings):
+            values |= {"averaging": one.averaging, "strategy": one.strategy.name, "fraction": one.strategy.fraction}
+        listed = ", ".join(f"{key}={value}" for key, value in values.items() if value not in (None, ()))
+        yield f"  {label}: {one.model.name}, with {listed}"
+    if settings.local_baselines:
+        yield "  the first of them again, at each hospital alone"
+    yield from (
+        f"It compares with the score {one.label}, of {len(one.items)} items." for one in plan.study.scores.values()
+    )
+
+
+def _who_sees_what(plan: Plan, approval: Approval) -> Iterator[str]:
     yield "\nWith these hospitals. Confirm each key with its owner, not through the coordinator:"
     yield from (f"  {name}, to {role}: {key}" for name, (role, key) in approval.scope.roster.items())
-    yield "\nNo patient's record leaves. The coordinator learns sums over the training hospitals, and over the test"
-    yield "hospitals: counts, means, the spread of each number, model updates, errors and SHAP totals."
+    yield "\nThe coordinator learns sums over the training hospitals, and over all of them:"
+    yield "counts, means, the spread of each number, model updates, errors and SHAP totals."
     if not approval.exact:
-        yield "Of training patients it learns only sums with noise added. Other models will need another approval."
+        yield "Of training patients it learns only sums with noise added."
+    if unchecked := plan.why_unchecked():
+        yield f"\nWarning: this hospital cannot check this run, since {' and '.join(unchecked)}."
+        yield TRUSTS_THE_COORDINATOR
+        yield "The other hospitals see what the coordinator works out from those sums, but not the sums."
+    else:
+        yield "Every hospital above sees those sums too, and can subtract its own share. With them this hospital checks"
+        yield "the run: it answers only the question that the approved analysis asks next."
+        yield f"That does not hold if {STOCK_FLOWER}. {TRUSTS_THE_COORDINATOR}"
     yield "The coordinator and every hospital get the model, which itself says something about its patients."
+
+
+def _terms(approval: Approval, policy: Policy) -> Iterator[str]:
     yield "\nThis hospital's policy, from site.yaml:"
     yield f"  min_sites: {policy.min_sites}. No sum covers fewer hospitals, this one included."
     yield f"  min_cell: {policy.min_cell}. No published count or bin of a number has fewer pooled patients."
@@ -64,7 +96,8 @@ def _reveals(approval: Approval, policy: Policy) -> Iterator[str]:
         if split.column
         else f"{split.validation:.0%} validation, {split.test:.0%} test"
     )
-    yield f"\nThe approval covers this study, this roster, today's data, {seeds},"
+    yield f"\nThe approval covers {approval.runs} runs of this study with these models and settings,"
+    yield f"this roster, today's data, {seeds},"
     yield f"the split ({shares}), cross-validation folds ({approval.folds or 'none'}),"
     yield f"and trees up to depth {approval.max_depth} with up to {approval.max_bin} bins. Anything else is refused."
 
@@ -90,7 +123,13 @@ def _changes(approval: Approval, earlier: tuple[Approval, ...]) -> Iterator[str]
 
 
 def approve(
-    folder: Path, seeds: tuple[int, int] | None, max_depth: int | None, max_bin: int | None, *, confirmed: bool
+    folder: Path,
+    seeds: tuple[int, int] | None,
+    max_depth: int | None,
+    max_bin: int | None,
+    *,
+    confirmed: bool,
+    runs: int | None = None,
 ) -> None:
     site = Site.at(folder)
     if not (folder / PROPOSAL_FILE).exists():
@@ -100,18 +139,31 @@ def approve(
         )
     plan = formats.PROPOSAL.read(folder / PROPOSAL_FILE, Proposal).plan
     check_run_size(plan.study, plan.settings)
+    require_safe_bounds(plan.study, plan.settings)
     for name, member in plan.roster.items():
         check_hospital_name(name)
         check_issued(from_text(member.certificate), site.identity.authority)
     patients = site.patients(plan.study, plan.settings.split.column)
     needed = Approval.of(plan, patients.fingerprint())
+    first, last = seeds or needed.seeds
+    if last - first >= (most := most_seeds(plan.settings, len(patients))):
+        raise ConsiliumError(
+            f"Approve at most {most} seeds. Each splits the patients anew, and many splits give their values away."
+        )
     widened = {
-        "seeds": seeds or needed.seeds,
+        "seeds": (first, last),
+        "runs": runs or _USUAL_RUNS + last - first,
         "max_depth": max(needed.max_depth, _USUAL_DEPTH) if max_depth is None else max_depth,
         "max_bin": MAX_BIN if max_bin is None else max_bin,
     }
     approval, policy = needed.model_copy(update=widened), site.policy()
-    lines = [*_reads(plan, len(patients)), *_reveals(approval, policy), *_changes(approval, read_approvals(folder))]
+    lines = [
+        *_reads(plan, len(patients)),
+        *_fits(plan),
+        *_who_sees_what(plan, approval),
+        *_terms(approval, policy),
+        *_changes(approval, read_approvals(folder)),
+    ]
     if plan.settings.private:
         from client.gate import budget
 

@@ -7,6 +7,7 @@ from common.models.limits import check_run_size
 from common.protocol.certificates import from_text
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.session import Open
+from common.protocol.safe_bounds import beyond_safe_bounds
 
 
 def admit(site: Site, opening: Open, earlier: Cohort | None) -> Cohort:
@@ -18,7 +19,9 @@ def admit(site: Site, opening: Open, earlier: Cohort | None) -> Cohort:
     if objection := site.policy().objection(plan):
         raise Refusal(objection)
     check_run_size(plan.study, plan.settings)
-    approved = None if site.simulated else approved_data(site.folder, plan)
+    if not site.simulated and (plan.baselines or beyond_safe_bounds(plan.study, plan.settings)):
+        raise Refusal(Reason.UNSAFE)
+    approved = None if site.simulated else approved_data(site.folder, plan, opening.run)
     if approved == set():
         keep_proposal(site.folder, plan)
         raise Refusal(Reason.NOT_APPROVED)

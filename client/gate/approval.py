@@ -1,13 +1,20 @@
 """What a hospital's operator has agreed to, and whether a plan falls within it."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic import NonNegativeInt
 
 from common import formats
 from common.files import write_atomically
 from common.protocol.certificates import fingerprint, from_text
 from common.protocol.plan import Plan, Role
-from common.settings import Split
+from common.protocol.policy import Reason, Refusal
+from common.settings import Settings, Split
 from common.values import Value
 
 APPROVALS_FILE, PROPOSAL_FILE = "approvals.json", "proposal.json"
@@ -28,6 +35,13 @@ class Scope(Value):
         return cls(study=plan.study.digest, roster=roster, split=plan.settings.split)
 
 
+def _fixed(settings: Settings) -> dict[str, Any]:
+    """All but those that an approval gives a range or a ceiling for."""
+    tree_size = {"max_depth", "max_bin"}
+    free: dict[str, Any] = {"candidates": {"__all__": {"model": tree_size}}, "ranking": tree_size}
+    return settings.model_dump(exclude=free | dict.fromkeys(("seed", "folds", "min_cell"), True))
+
+
 class Approval(Value):
     time: datetime
     study_name: str
@@ -39,6 +53,13 @@ class Approval(Value):
     max_bin: int
     exact: bool
     """Whether exact totals over training patients are allowed. Approving a private_trees run does not allow them."""
+    settings: Settings | None = None
+    """None in format 1. Such an approval covers no run: its operator never agreed that hospitals see the totals."""
+    saved_model: str | None = None
+    """Its digest."""
+    runs: NonNegativeInt = 0
+    used: tuple[str, ...] = ()
+    """The runs that it has covered so far."""
 
     @classmethod
     def of(cls, plan: Plan, data: bytes) -> "Approval":
@@ -54,17 +75,24 @@ class Approval(Value):
             max_depth=max((model.max_depth for model in settings.tree_models), default=0),
             max_bin=max((model.max_bin for model in settings.tree_models), default=0),
             exact=not settings.private,
+            settings=settings,
+            saved_model=plan.saved and plan.saved.digest(),
+            runs=1,
         )
 
     def covers(self, needed: "Approval") -> bool:
-        """Apart from the data, which is not read until this holds."""
+        """Apart from the data, which is not read until this holds, and from the number of runs."""
         return (
             self.scope == needed.scope
             and self.seeds[0] <= needed.seeds[0] <= needed.seeds[1] <= self.seeds[1]
             and needed.folds in (0, self.folds)
             and needed.max_depth <= self.max_depth
             and needed.max_bin <= self.max_bin
-            and needed.exact <= self.exact
+            and self.settings is not None
+            and needed.settings is not None
+            and _fixed(needed.settings) == _fixed(self.settings)
+            and needed.settings.min_cell >= self.settings.min_cell
+            and needed.saved_model == self.saved_model
         )
 
 
@@ -85,15 +113,37 @@ def read_approvals(folder: Path) -> tuple[Approval, ...]:
     return formats.APPROVALS.read(path, Approvals).approvals if path.exists() else ()
 
 
+@contextmanager
+def _changing(folder: Path) -> Iterator[list[Approval]]:
+    with FileLock(folder / f".{APPROVALS_FILE}.lock"):
+        before = read_approvals(folder)
+        yield (approvals := list(before))
+        if tuple(approvals) != before:
+            write_atomically(folder / APPROVALS_FILE, Approvals(approvals=tuple(approvals)).model_dump_json(indent=1))
+
+
 def record(folder: Path, approval: Approval) -> None:
-    approvals = Approvals(approvals=(*read_approvals(folder), approval))
-    write_atomically(folder / APPROVALS_FILE, approvals.model_dump_json(indent=1))
+    with _changing(folder) as approvals:
+        approvals.append(approval)
 
 
-def approved_data(folder: Path, plan: Plan) -> set[str]:
-    """The fingerprints of the data for which this plan is approved."""
+def _open_to(approvals: Iterable[Approval], plan: Plan, run: str) -> list[Approval]:
     needed = Approval.of(plan, b"")
-    return {approval.data for approval in read_approvals(folder) if approval.covers(needed)}
+    return [one for one in approvals if one.covers(needed) and (run in one.used or len(one.used) < one.runs)]
+
+
+def approved_data(folder: Path, plan: Plan, run: str) -> set[str]:
+    """The fingerprints of the data for which this run is approved."""
+    return {approval.data for approval in _open_to(read_approvals(folder), plan, run)}
+
+
+def count_run(folder: Path, plan: Plan, run: str, data: bytes) -> None:
+    """Once, however often it is resumed."""
+    with _changing(folder) as approvals:
+        if not (usable := [one for one in _open_to(approvals, plan, run) if one.data == data.hex()]):
+            raise Refusal(Reason.NOT_APPROVED)
+        if not any(run in one.used for one in usable):
+            approvals[approvals.index(usable[0])] = usable[0].model_copy(update={"used": (*usable[0].used, run)})
 
 
 def keep_proposal(folder: Path, plan: Plan) -> None:

@@ -13,7 +13,7 @@ from greenlet import greenlet
 
 from client.gate.likeness import alike
 from common.analysis.analyse import analyse
-from common.analysis.federation import Exchange, Groups
+from common.analysis.federation import Exchange
 from common.errors import NoFit
 from common.models.saved import SavedModel
 from common.privacy.lanes import Numbers, arrays_of, size_of
@@ -28,7 +28,7 @@ from common.values import Array, Value, digest_of, pack, unpack
 
 class Expected(NamedTuple):
     question: Sum[Any]
-    groups: Groups
+    hospitals: tuple[str, ...]
     is_pooled: bool
     """Otherwise each hospital's own answer goes to the coordinator alone."""
 
@@ -49,15 +49,12 @@ class Checker(Exchange):
 
     # What the analysis calls.
 
-    def _wait(self, expected: Expected) -> list[list[Array]]:
-        sums: list[list[Array]] = self._analysis.parent.switch(expected)
-        return sums
+    def total(self, question: Sum[Any], hospitals: tuple[str, ...]) -> list[Array]:
+        arrays: list[Array] = self._analysis.parent.switch(Expected(question, hospitals, is_pooled=True))
+        return arrays
 
-    def sums(self, question: Sum[Any], groups: Groups) -> list[list[Array]]:
-        return self._wait(Expected(question, groups, is_pooled=True))
-
-    def own_sums(self, question: Sum[Any], hospitals: Sequence[str]) -> dict[str, list[Array]]:
-        self._wait(Expected(question, [(name,) for name in hospitals], is_pooled=False))
+    def each(self, question: Sum[Any], hospitals: tuple[str, ...]) -> dict[str, list[Array]]:
+        self._analysis.parent.switch(Expected(question, hospitals, is_pooled=False))
         return {}
 
     def share(self, name: str, current: Callable[[], Value] | None) -> None:
@@ -74,8 +71,8 @@ class Checker(Exchange):
     def _occasion(self, group: tuple[str, ...], keys_and_counter: tuple[bytes, int]) -> bytes:
         return pack((self.history, group, keys_and_counter))
 
-    def _verified(self, total: Total, group: tuple[str, ...]) -> list[Array]:
-        if total.lanes.shape != (size_of(total.layout) // 8,):
+    def _verified(self, total: Total | None, group: tuple[str, ...]) -> list[Array]:
+        if total is None or total.lanes.shape != (size_of(total.layout) // 8,):
             raise Refusal(Reason.FORGED_TOTAL)
         numbers = total.numbers()
         if not is_genuine(self._key, self._occasion(group, total.occasion), numbers, len(group)):
@@ -91,9 +88,7 @@ class Checker(Exchange):
                 raise Refusal(Reason.FORGED_TOTAL) from error
             if not isinstance(expected, Expected):
                 raise Refusal(Reason.UNEXPECTED)
-            if len(turn.totals) != (len(expected.groups) if expected.is_pooled else 0):
-                raise Refusal(Reason.FORGED_TOTAL)
-            sums = [self._verified(total, group) for total, group in zip(turn.totals, expected.groups, strict=False)]
+            sums = self._verified(turn.total, expected.hospitals) if expected.is_pooled else []
             self.history, self._choices, self._answered = digest_of((self.history, packed)), deque(turn.choices), False
             with suppress(NoFit):  # The analysis has ended, and nothing more is expected.
                 self._next = self._analysis.switch(sums)
@@ -105,7 +100,10 @@ class Checker(Exchange):
     ) -> tuple[Sum[Any], dict[str, Value]]:
         """Of the question and the values that came with it, if they are what must come next."""
         expected, own = self._next, self._shared.values(self._shared.take_due(self._hospital))
-        if self._answered or not isinstance(expected, Expected) or group not in expected.groups:
+        if self._answered or not isinstance(expected, Expected):
+            raise Refusal(Reason.UNEXPECTED)
+        due_group = expected.hospitals if expected.is_pooled else (self._hospital,)
+        if group != due_group or self._hospital not in expected.hospitals:
             raise Refusal(Reason.UNEXPECTED)
         if not alike(expected.question, question) or not alike(own, shared):
             raise Refusal(Reason.UNEXPECTED)

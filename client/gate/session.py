@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from client.cohort import Cohort
+from client.gate.approval import count_run
 from client.gate.checking import Checker
 from client.gate.release import keep_results, release
 from common.errors import ConsiliumError
@@ -78,6 +79,8 @@ class Session:
             raise Refusal(Reason.NO_SESSION)  # A key pair serves one agreement, so the coordinator must open anew.
         if offers.keys() != self._plan.roster.keys():
             raise Refusal(Reason.KEYS)
+        if not self.cohort.site.simulated:  # Only now, so that a run which another hospital declines is not counted.
+            count_run(self.cohort.site.folder, self._plan, self.opening.run, self.cohort.fingerprint)
         self._offers, self._keys = offers, peers.digest()
         try:
             for peer in self._peers:
@@ -111,6 +114,8 @@ class Session:
             raise Refusal(Reason.OUT_OF_SCOPE)
         if not among:
             return self._peers
+        if tuple(among) == self._plan.hospitals():
+            return neighbours(self._name, among)
         if not self._plan.own_results:
             raise Refusal(Reason.OWN_RESULTS)
         if self._name not in among or not set(among) <= set(self._group):

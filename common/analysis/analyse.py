@@ -51,7 +51,7 @@ def analyse(exchange: Exchange) -> Analysis:
         exchange.progress(JUDGING)
         models = {label: fitted.model for label, fitted in development.fitted.items()}
         assessment = assess(everyone, contenders_in(plan, models), overview)
-        own, excluded, explained = patients_by_hospital(everyone, overview), exclusions(everyone, overview), None
+        own, excluded, explained = patients_by_hospital(everyone, overview), exclusions(everyone), None
         if plan.settings.explain.patients:
             exchange.progress("explaining")
             explained = explain(everyone, overview, next(iter(development.fitted.values())))

@@ -1,16 +1,25 @@
 """k-fold and leave-one-hospital-out validation of the development patients. Test patients take no part."""
 
+import numpy as np
+
 from common.analysis.evaluation.measurement import Measured, find_grids, measure
 from common.analysis.federation import Federation
-from common.analysis.preparation import prepare
+from common.analysis.fitting import Fitted
+from common.analysis.preparation import Prepared, prepare
 from common.analysis.training import train
 from common.errors import NoFit
 from common.models.predictors import Model
-from common.protocol.questions.preparation import Slice
+from common.privacy.small_counts import is_small, withheld_rows
+from common.protocol.questions.preparation import FoldCensus, Slice
 from common.protocol.questions.training import FOLD, Fold
 from common.settings import Candidate
+from common.values import Array
 
 _MODEL = "fold model"
+_CELLS_A_FOLD = 3
+
+FoldOutcome = Measured | NoFit | None
+"""None for a fold that was not run."""
 
 
 def _judge(federation: Federation, model: Model) -> Measured:
@@ -19,25 +28,43 @@ def _judge(federation: Federation, model: Model) -> Measured:
     return measure(federation, find_grids(federation, [which]), {})[which]
 
 
-def cross_validate(trainers: Federation, candidate: Candidate) -> dict[str, Measured | NoFit]:
-    """Every learned step is repeated inside each fold: imputation, scaling, bins, selection and stopping."""
+def _safeguards(trainers: Federation, prepared: Prepared, count: int) -> tuple[Array, Array]:
+    """Which folds to skip, and which features not to sum. The main fit's sums less a fold's are of the fold alone."""
+    min_cell = trainers.settings.min_cell
+    if min_cell > 1 and prepared.patients < _CELLS_A_FOLD * min_cell * count:
+        raise NoFit(
+            f"With folds={count}, a fold would hold fewer than {_CELLS_A_FOLD * min_cell} training patients, and sums "
+            "over it would say too much of them. Use fewer folds."
+        )
+    counts = trainers.total(FoldCensus())
+    return withheld_rows(counts.classes, min_cell), np.asarray(is_small(counts.present, min_cell).any(axis=0))
+
+
+def cross_validate(
+    trainers: Federation, prepared: Prepared, candidate: Candidate, main: Fitted
+) -> dict[str, FoldOutcome]:
+    """Every step that learns from outcomes is repeated inside each fold, as are imputation, scaling and bins."""
     count = trainers.settings.folds
     if count == "hospitals":
         if len(trainers.hospitals) < 2:
             raise NoFit("folds=hospitals needs at least two training hospitals.")
         folds = {name: Fold(hospital=name) for name in trainers.hospitals}
+        skipped, borrowed, precedent = np.zeros(len(folds), bool), None, None
     else:
         folds = {str(index + 1): Fold(index=index) for index in range(count)}
+        skipped, sparse = _safeguards(trainers, prepared, count)
+        borrowed, precedent = (prepared.spread, sparse), main
 
-    def run(name: str, fold: Fold) -> Measured | NoFit:
+    def run(name: str, fold: Fold) -> FoldOutcome:
         trainers.share(FOLD, fold)
         inside = trainers.among(hospital for hospital in trainers.hospitals if hospital != fold.hospital)
         try:
-            fitted = train(inside, prepare(inside), candidate, name)
+            fitted = train(inside, prepare(inside, borrowed=borrowed), candidate, name, precedent)
         except NoFit as error:
             return error
         return _judge(trainers.among([fold.hospital]) if fold.hospital else trainers, fitted.model)
 
-    results = {label: run(f"fold {label}", fold) for label, fold in folds.items()}
+    pairs = zip(folds.items(), skipped, strict=True)
+    results = {label: None if skip else run(f"fold {label}", fold) for (label, fold), skip in pairs}
     trainers.share(FOLD, Fold())
     return results

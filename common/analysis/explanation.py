@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from common.analysis.federation import Federation
 from common.analysis.fitting import Fitted
-from common.analysis.moments import Spread, spread_about
+from common.analysis.moments import Spread, level_spread
 from common.analysis.overview import Overview
 from common.models.predictors import Model
 from common.parts import Part
@@ -14,6 +12,8 @@ from common.protocol.questions.evaluation import Importance, ImportanceSums
 from common.values import Array
 
 _EXPLAINED = "explained"
+_FEWEST_CELLS = 10
+"""Times `min_cell`, for a sample. A linear model's SHAP values, over a sample of one, are that patient's row."""
 
 
 class Ranking(NamedTuple):
@@ -43,14 +43,17 @@ class Explained(NamedTuple):
     by_hospital: dict[str, Ranking]
     spread: Spread | None
     """Of the part, for a regression: a flag's importance, over its coefficient, is a function of its count."""
+    sampled: bool
 
 
 def explain(everyone: Federation, overview: Overview, fitted: Fitted) -> Explained:
     """On the least held-out patients that may be asked about."""
     part, settings = overview.parts_with_patients[0], everyone.settings
     holders = everyone if part == "test" else everyone.trainers
-    spread = spread_about(holders, (part,), np.zeros(len(everyone.study.columns))) if fitted.coefficients else None
-    share = settings.explain.patients / int(overview.census[part].sum())
+    spread = level_spread(holders, part) if fitted.coefficients else None
+    share = max(settings.explain.patients, _FEWEST_CELLS * settings.min_cell) / int(overview.census[part].sum())
     pooled = pooled_importance(holders, fitted.model, part, share, keep=True)
     own = holders.each(_question(part, share, keep=False)) if pooled.patients >= settings.min_cell else {}
-    return Explained(part, pooled, {name: _ranking(fitted.model, sums) for name, sums in own.items()}, spread)
+    return Explained(
+        part, pooled, {name: _ranking(fitted.model, sums) for name, sums in own.items()}, spread, share < 1
+    )

@@ -4,6 +4,7 @@ import numpy as np
 
 from common.analysis.fitting import Task
 from common.analysis.moments import level_counts
+from common.analysis.quantiles import split_like
 from common.models.familiarity import Familiar
 from common.models.predictors import Model, TreeModel
 from common.models.trees import BIN, COLUMN, LEAF, MISSING_LEFT
@@ -59,7 +60,7 @@ def _typical_bins(task: Task, model: TreeModel) -> Array:
     places = model.design.places(task.study)
     series = ColumnValues(parts=("train",), columns=tuple(places), origins=tuple(model.design.centres))
     below = task.federation.total(CountBelow(series=series, cuts=bins.cuts)).below
-    counts = np.split(below, np.cumsum([len(cuts) for cuts in bins.cuts])[:-1])
+    counts = split_like(below, bins.cuts)
     commonest = {every[place].feature: place for place in sorted(places, key=lambda place: spread.mean[place])}
     return np.array(
         [

@@ -1,7 +1,7 @@
 """The two verbs that every algorithm is written in, `total` and `each`, and what must carry them out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -14,9 +14,6 @@ from common.values import Array, V, Value
 SLACK = 1e-7
 """How far, relatively, two machines' results may differ."""
 
-Groups = Sequence[tuple[str, ...]]
-"""Hospitals whose answers are summed, apart from the other groups'."""
-
 
 class Exchange(ABC):
     """Where an analysis gets its totals. Clocks, files, traffic and restarts are all on this side of it."""
@@ -25,11 +22,11 @@ class Exchange(ABC):
         self.plan = plan
 
     @abstractmethod
-    def sums(self, question: Sum[Any], groups: Groups) -> list[list[Array]]:
-        """Each group's sum."""
+    def total(self, question: Sum[Any], hospitals: tuple[str, ...]) -> list[Array]: ...
 
-    def own_sums(self, question: Sum[Any], hospitals: Sequence[str]) -> dict[str, list[Array]]:
-        return dict(zip(hospitals, self.sums(question, [(name,) for name in hospitals]), strict=True))
+    @abstractmethod
+    def each(self, question: Sum[Any], hospitals: tuple[str, ...]) -> dict[str, list[Array]]:
+        """Only the coordinator gets these."""
 
     @abstractmethod
     def share(self, name: str, current: Callable[[], Value] | None) -> None:
@@ -66,8 +63,6 @@ class Federation:
         self.study, self.settings = self.plan.study, self.plan.settings
         chosen = set(self.plan.roster if hospitals is None else hospitals)
         self.hospitals = tuple(name for name in self.plan.roster if name in chosen)
-        by_role = (tuple(name for name in self.plan.hospitals(role) if name in chosen) for role in ("train", "test"))
-        self._groups = [group for group in by_role if group]
 
     def among(self, hospitals: Iterable[str]) -> "Federation":
         """Any choice but the training hospitals, the test hospitals or both needs `own_results`."""
@@ -79,16 +74,13 @@ class Federation:
 
     def total(self, question: Sum[Sums]) -> Sums:
         """The masked sum over the hospitals."""
-        first, *others = self.exchange.sums(question, self._groups)
-        for other in others:
-            first = [a + b for a, b in zip(first, other, strict=True)]
-        return self._in_units(question, first)
+        return self._in_units(question, self.exchange.total(question, self.hospitals))
 
     def each(self, question: Sum[Sums]) -> dict[str, Sums]:
         """Each hospital's own answer, where all have consented and there are several. No question may depend on it."""
         if not self.plan.own_results or len(self.hospitals) == 1:
             return {}
-        answers = self.exchange.own_sums(question, self.hospitals)
+        answers = self.exchange.each(question, self.hospitals)
         return {name: self._in_units(question, arrays) for name, arrays in answers.items()}
 
     def _in_units(self, question: Sum[Sums], arrays: list[Array]) -> Sums:

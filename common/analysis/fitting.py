@@ -6,10 +6,11 @@ from pydantic import Field
 
 from common.analysis.federation import Federation
 from common.analysis.preparation import FEWEST_TO_TUNE_ON, Prepared
+from common.models.design import Design
 from common.models.predictors import Model
 from common.settings import Settings
 from common.study import Study
-from common.values import Array, Value
+from common.values import Array, Floats, Value
 
 
 class Loss(Value):
@@ -44,6 +45,8 @@ class Task:
     columns: tuple[int, ...]
     name: str
     """Unique within the run."""
+    precedent: "Fitted | None" = None
+    """In a fold, the main fit. Its matrices serve again, since many coarse ones would add up to a fine one."""
 
     @property
     def study(self) -> Study:
@@ -60,9 +63,12 @@ class Task:
     def progress(self, done: int, most: int) -> None:
         self.federation.exchange.progress(self.name, done, most)
 
-    def mean_loss(self, sums: Array) -> Loss:
+    def mean_loss(self, train: Array, validation: Array) -> Loss:
         validating = int(self.prepared.validation.sum())
-        return Loss(train=sums[0] / self.prepared.patients, validation=sums[1] / validating if validating else None)
+        return Loss(
+            train=float(train) / self.prepared.patients,
+            validation=float(validation) / validating if validating else None,
+        )
 
     def patience(self, wanted: int) -> int:
         """0, which turns early stopping off, where the validation loss would be mostly chance."""
@@ -78,6 +84,15 @@ class Task:
         )
 
 
+class Screened(Value):
+    """The terms that enough patients carry."""
+
+    design: Design
+    covariance: Floats
+    """Of its terms, roughly; or only their variances."""
+    left_out: tuple[str, ...]
+
+
 class Fitted(Value):
     model: Model
     rounds: int
@@ -89,6 +104,10 @@ class Fitted(Value):
     privacy: Privacy | None = None
     notes: tuple[str, ...] = ()
     alarms: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    screened: Screened | None = None
+    whitening: Floats | None = None
+    """For glm: the square root of its coefficients' covariance."""
     ridge: float | None = None
     """The penalty of guided logistic regression, as glm's `ridge` counts it."""
     weighted_deviations: dict[str, float] = Field(default_factory=dict)

@@ -7,6 +7,7 @@ import numpy as np
 from common.analysis.federation import Federation
 from common.parts import Part
 from common.protocol.questions.preparation import Moments, MomentSums
+from common.study import Study
 from common.study.features import Feature
 from common.values import Array
 
@@ -34,14 +35,22 @@ def level_counts(feature: Feature, first_column: int, spread: Spread) -> Array:
     return np.asarray(np.rint(shares * spread.present[first_column]), int)
 
 
-def pooled_spread(federation: Federation, parts: tuple[Part, ...]) -> Spread:
-    """The second pass is about the mean, so that a large offset costs no precision."""
+def numbers_where(study: Study, features: Array) -> tuple[int, ...]:
+    """The columns of the numbers among these features, given as a mask."""
+    return tuple(place for place, column in enumerate(study.columns) if column.numeric and features[column.feature])
+
+
+def pooled_spread(federation: Federation, parts: tuple[Part, ...], omitted: tuple[int, ...]) -> Spread:
+    """The second pass is about the mean, so that a large offset costs no precision. Omitted columns seem all 0."""
     centre = np.zeros(len(federation.study.columns))
     for _ in range(2):
-        spread = spread_about(federation, parts, centre)
+        spread = Spread.of(federation.total(Moments(parts=parts, centre=centre, omitted=omitted)), centre)
         centre = spread.mean
     return spread
 
 
-def spread_about(federation: Federation, parts: tuple[Part, ...], centre: Array) -> Spread:
-    return Spread.of(federation.total(Moments(parts=parts, centre=centre)), centre)
+def level_spread(federation: Federation, part: Part) -> Spread:
+    """With counts alone: of flags, of levels, and of who has each number."""
+    study = federation.study
+    centre, numbers = np.zeros(len(study.columns)), numbers_where(study, np.ones(len(study.features)))
+    return Spread.of(federation.total(Moments(parts=(part,), centre=centre, omitted=numbers)), centre)

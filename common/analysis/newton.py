@@ -5,6 +5,9 @@ import numpy as np
 from common.analysis.federation import Federation
 from common.values import Array
 
+_ROUNDING = 1e-4
+"""More than the hospitals' rounding of a log-likelihood can add up to."""
+
 
 class Ascent:
     """The caller finds the objective and the step at `point`. A step that lowered the objective is halved."""
@@ -15,7 +18,7 @@ class Ascent:
 
     def retreats(self, objective: float) -> bool:
         """If so, `point` has moved back, and must be asked about before any further step."""
-        if self._federation.exceeds(self._best - 1e-10 * abs(self._best), objective, 1e-13):
+        if self._federation.exceeds(self._best - 1e-10 * abs(self._best) - _ROUNDING, objective, 1e-13):
             self.step = self.step / 2
             self.point = self.point - self.step
             return True

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from common.analysis.federation import Federation
-from common.analysis.moments import Spread, pooled_spread
+from common.analysis.moments import Spread, numbers_where, pooled_spread
 from common.analysis.quantiles import Cells, column_cells
 from common.errors import NoFit
 from common.parts import PARTS, Part
+from common.privacy.small_counts import is_small
 from common.protocol.questions.preparation import Census, Drift, Flow, Moments
 from common.values import Array
 
@@ -25,6 +26,8 @@ class Overview(NamedTuple):
     """Variables that a hospital lacks wholly, and most patients elsewhere have."""
     cells: dict[int, Cells]
     """Of each number, by its column."""
+    omitted: tuple[int, ...] = ()
+    """Numbers of which only the count is known, since too few patients, or too few held-out ones, have them."""
 
     @property
     def parts_with_patients(self) -> list[Part]:
@@ -39,31 +42,43 @@ class Overview(NamedTuple):
         )
 
 
-def overview_of(federation: Federation) -> Overview:
-    parts, every = federation.settings.open_parts, federation.study.columns
-    if not federation.plan.own_results:
-        holders = federation.total(Census(parts=())).holders
-        if alone := [part for part, counts in zip(parts, holders.T, strict=True) if 1 in counts]:
+def _require_enough(federation: Federation) -> None:
+    """From sizes alone, before anything is asked of the patients."""
+    sizes, min_cell = federation.total(Census(parts=())), federation.settings.min_cell
+    if not sizes.patients.any():
+        raise NoFit("No patient is left to judge a model on. Check the study's exclusions and the split.")
+    for part, patients, holders in zip(federation.settings.open_parts, sizes.patients, sizes.holders.T, strict=True):
+        if 1 in holders and not federation.plan.own_results:
             raise NoFit(
-                f"Only one hospital has {alone[0]} patients, so their results would be its own, which needs "
+                f"Only one hospital has {part} patients, so their results would be its own, which needs "
                 "`own_results` from every hospital. Change the split, or ask for that consent."
             )
-    census = federation.total(Census(parts=parts)).classes
-    if not census.any():
-        raise NoFit("No patient is left to judge a model on. Check the study's exclusions and the split.")
-    spread = pooled_spread(federation, parts)
-    flags = federation.total(Drift(parts=parts, patients=int(census.sum()), **spread._asdict()))
-    numeric = [place for place, column in enumerate(every) if column.numeric]
-    return Overview(
-        dict(zip(parts, census, strict=True)),
-        spread,
-        [every[place].name for place in np.flatnonzero(flags.hospitals)],
-        list(
-            dict.fromkeys(
-                federation.study.features[every[place].feature].variable for place in np.flatnonzero(flags.blank)
+        if is_small(patients, min_cell):
+            raise NoFit(
+                f"Fewer than {min_cell} patients (min_cell) are in the {part} part, so sums over it would be their own "
+                "values. Check the study's exclusions, or change the split: a part may be empty."
             )
-        ),
-        column_cells(federation, parts, numeric, spread.deviation > 0, _QUANTILE_BINS),
+
+
+def overview_of(federation: Federation) -> Overview:
+    _require_enough(federation)
+    study, parts, min_cell = federation.study, federation.settings.open_parts, federation.settings.min_cell
+    census = federation.total(Census(parts=parts))
+    # The first part is summed alone too, for the model, so the rest follows by subtraction.
+    few = is_small(census.present.sum(axis=0), min_cell) | is_small(census.present[1:].sum(axis=0), min_cell)
+    omitted = numbers_where(study, few)
+    spread = pooled_spread(federation, parts, omitted)
+    known = spread._replace(present=np.where(np.isin(range(len(study.columns)), omitted), 0, spread.present))
+    flags = federation.total(Drift(parts=parts, patients=int(census.classes.sum()), **known._asdict()))
+    numbers = numbers_where(study, ~few)
+    blank = (study.features[study.columns[place].feature].variable for place in np.flatnonzero(flags.blank))
+    return Overview(
+        dict(zip(parts, census.classes, strict=True)),
+        spread,
+        [study.columns[place].name for place in np.flatnonzero(flags.hospitals)],
+        list(dict.fromkeys(blank)),
+        column_cells(federation, parts, numbers, spread.deviation > 0, _QUANTILE_BINS),
+        omitted,
     )
 
 
@@ -75,13 +90,13 @@ class OwnPatients(NamedTuple):
 
 def patients_by_hospital(federation: Federation, overview: Overview) -> dict[str, OwnPatients]:
     parts, centre = tuple(overview.census), overview.spread.mean
-    counts, moments = federation.each(Census(parts=parts)), federation.each(Moments(parts=parts, centre=centre))
+    counts, moments = (
+        federation.each(Census(parts=parts)),
+        federation.each(Moments(parts=parts, centre=centre, omitted=overview.omitted)),
+    )
     return {name: OwnPatients(counts[name].classes, Spread.of(moments[name], centre)) for name in counts}
 
 
-def exclusions(federation: Federation, overview: Overview) -> Array | None:
-    """By reason. Not asked where they would count training patients of a private run, or give a tiny part's size."""
-    settings, sizes = federation.settings, [int(counts.sum()) for counts in overview.census.values()]
-    if settings.open_parts != PARTS or any(0 < size < settings.min_cell for size in sizes):
-        return None
-    return federation.total(Flow()).excluded
+def exclusions(federation: Federation) -> Array | None:
+    """By reason. Not asked where they would count the training patients of a private run."""
+    return federation.total(Flow()).excluded if federation.settings.open_parts == PARTS else None

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from common.analysis.federation import Federation
-from common.analysis.moments import Spread, pooled_spread
+from common.analysis.moments import Spread, numbers_where, pooled_spread
 from common.errors import NoFit
 from common.models.design import Design, Term
 from common.parts import Part
+from common.privacy.small_counts import is_small
 from common.protocol.questions.preparation import Census
 from common.settings import FeatureGroup
 from common.study import Study
@@ -34,14 +35,28 @@ class Prepared:
         return Design(terms=tuple(terms), imputes=True)
 
 
-def prepare(federation: Federation, part: Part = "train") -> Prepared:
-    classes, validation = federation.total(Census(parts=(part, "validation"))).classes
-    if part == "train" and not classes.all():
-        absent = [repr(name) for name, count in zip(federation.study.classes, classes, strict=True) if not count]
-        raise NoFit(
-            f"No training patient has the outcome {' or '.join(absent)}. Check the study's outcome and the split."
-        )
-    return Prepared(classes, validation, pooled_spread(federation, (part,)))
+def _require_every_class(federation: Federation, classes: Array) -> None:
+    """The gradient over a class of one is that patient's row. Part of the roster has consented to such things."""
+    fewest = federation.settings.min_cell if federation.hospitals == federation.plan.hospitals("train") else 1
+    absent = not classes.all()
+    if names := [
+        repr(name) for name, n in zip(federation.study.classes, classes, strict=True) if n < (1 if absent else fewest)
+    ]:
+        how_many = "No training patient has" if absent else f"Fewer than {fewest} training patients (min_cell) have"
+        raise NoFit(f"{how_many} the outcome {' or '.join(names)}. Check the study's outcome and the split.")
+
+
+def prepare(federation: Federation, part: Part = "train", borrowed: tuple[Spread, Array] | None = None) -> Prepared:
+    """`borrowed` is a spread and a mask of features, whose numbers take its mean and deviation and are not summed."""
+    census, study = federation.total(Census(parts=(part, "validation"))), federation.study
+    if part == "train":
+        _require_every_class(federation, census.classes[0])
+    few = is_small(census.present[0], federation.settings.min_cell)
+    spread = pooled_spread(federation, (part,), numbers_where(study, few | borrowed[1] if borrowed else few))
+    if borrowed:
+        places = list(numbers_where(study, borrowed[1] & ~few & (census.present[0] > 0)))
+        spread.mean[places], spread.deviation[places] = borrowed[0].mean[places], borrowed[0].deviation[places]
+    return Prepared(census.classes[0], census.classes[1], spread)
 
 
 def too_often_missing(federation: Federation, prepared: Prepared) -> set[int]:

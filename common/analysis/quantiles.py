@@ -5,7 +5,7 @@ cuts the crowded intervals finer.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +96,11 @@ def _refined(cells: Cells, keys: Array, below: Array) -> Cells:
     return Cells(start, width, count[count > 0])
 
 
+def split_like(counts: Array, cuts: Iterable[Array]) -> list[Array]:
+    """An answer to `CountBelow`, series by series."""
+    return np.split(counts, np.cumsum([len(some) for some in cuts])[:-1])
+
+
 def find_cells(federation: Federation, series: ColumnValues | ScoreValues, count: int, max_bins: int) -> list[Cells]:
     """For each of the `count` series, intervals fine enough to make `max_bins` bins from."""
     min_cell, nothing = federation.settings.min_cell, np.zeros(0, np.int64)
@@ -107,7 +112,7 @@ def find_cells(federation: Federation, series: ColumnValues | ScoreValues, count
         if not any(len(some) for some in keys):
             break
         below = federation.total(CountBelow(series=series, cuts=tuple(map(_to_float, keys)))).below
-        parts = np.split(below, np.cumsum([len(some) for some in keys])[:-1])
+        parts = split_like(below, keys)
         cells = [_refined(*known) if len(known[1]) else known[0] for known in zip(cells, keys, parts, strict=True)]
     return cells
 

@@ -51,8 +51,16 @@ def _top_features(task: Task, count: int) -> list[int]:
     return list(pooled_importance(task.federation, trees, "train", share, keep=False).by_feature)[:count]
 
 
-def train(federation: Federation, prepared: Prepared, candidate: Candidate, name: str) -> Fitted:
-    task = Task(federation, prepared, usable_columns(federation, prepared, candidate.features), name)
+def train(
+    federation: Federation, prepared: Prepared, candidate: Candidate, name: str, precedent: Fitted | None = None
+) -> Fitted:
+    task = Task(
+        federation,
+        prepared,
+        usable_columns(federation, prepared, candidate.features),
+        name,
+        None if candidate.top_k else precedent,
+    )
     features, every = task.study.features, task.study.columns
     selected: tuple[str, ...] = ()
     if candidate.top_k is not None and candidate.top_k < len({every[place].feature for place in task.columns}):

@@ -55,6 +55,15 @@ class Network:
         self.is_weight: Array = np.repeat([tensor.dim() > 1 for tensor, _ in state], sizes)
         """Neither a bias nor BatchNorm's."""
         self._parameters, self._normalises = list(self.module.parameters()), settings.batch_norm
+        self.largest_share: Array = np.zeros_like(self.vector)
+        """In the last gradient, for each dense hidden unit's weights: the largest weight of one patient's row."""
+        shares = np.split(self.largest_share, np.cumsum(sizes)[:-1])
+        views = {id(tensor): share.reshape(tensor.shape) for (tensor, _), share in zip(state, shares, strict=True)}
+        self._dense: dict[nn.Module, tuple[Array, Array]] = {
+            layer: (views[id(layer.weight)], views[id(layer.bias)])
+            for layer in list(self.module)[:-1]
+            if isinstance(layer, nn.Linear)
+        }
 
     def draw_weights(self, seed: int) -> None:
         """Uniform within one over the root of a unit's inputs, as torch's are, but the same in any version of it."""
@@ -76,12 +85,18 @@ class Network:
         # With a single patient there are no batch statistics, so the running ones serve.
         if normalising := self._normalises and len(scaled) > 1:
             self.module.train()
-        margins = self.module(torch.from_numpy(scaled))
-        parts = torch.autograd.grad(margins, self._parameters, torch.from_numpy(by_margin(margins.detach().numpy())))
+        values, hidden = torch.from_numpy(scaled), []
+        for layer in self.module:
+            values = layer(values)
+            hidden += [values] * (layer in self._dense)
+        seeds = torch.from_numpy(by_margin(values.detach().numpy()))
+        parts = [part.numpy() for part in torch.autograd.grad(values, [*self._parameters, *hidden], seeds)]
         if normalising:
             self.module.eval()
         gradient = np.zeros_like(self.vector)
-        gradient[self.is_learned] = np.concatenate([part.numpy().ravel() for part in parts])
+        gradient[self.is_learned] = np.concatenate([part.ravel() for part in parts[: len(self._parameters)]])
+        for (weights, biases), by_unit in zip(self._dense.values(), parts[len(self._parameters) :], strict=True):
+            weights.T[:] = biases[:] = np.abs(by_unit).max(axis=0)
         return gradient
 
     def margins(self, scaled: Array) -> Array:

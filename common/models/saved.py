@@ -1,5 +1,6 @@
 """A model with its study and its threshold, and the folder that it is saved in."""
 
+import hashlib
 from pathlib import Path
 from typing import Self
 
@@ -32,6 +33,10 @@ class SavedModel(Value):
     def of(cls, label: str, study: Study, threshold: float | None, model: Model) -> Self:
         inputs = tuple(_input_name(term, model.design) for term in model.design.terms)
         return cls(label=label, study=study, threshold=threshold, inputs=inputs, model=model)
+
+    def digest(self) -> str:
+        """SHA-256, which is that of model.json if this release wrote it."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / "model.json", self.model_dump_json())

@@ -59,6 +59,17 @@ class Plan(Value):
         return tuple(reason for reason, holds in reasons.items() if holds)
 
     @property
+    def given_threshold(self) -> float | None:
+        if not self.study.kind.has_threshold:
+            return None
+        return self.settings.threshold or (self.saved.threshold if self.saved else None)
+
+    @property
+    def caps_importance(self) -> bool:
+        """Saved trees or a saved network could be made to give one patient all the SHAP values, and so the row."""
+        return bool(self.saved and self.saved.model.kind != "linear" and self.settings.min_cell > 1)
+
+    @property
     def mechanism(self) -> Mechanism:
         """Of a private run."""
         return Mechanism.of(self.settings, len(self.hospitals("train")))

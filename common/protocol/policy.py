@@ -16,6 +16,7 @@ class Reason(StrEnum):
     OWN_RESULTS = "own_results"
     TREE_HISTOGRAMS = "tree_histograms"
     MAX_EPSILON = "max_epsilon"
+    UNSAFE = "unsafe"
     NOT_APPROVED = "not_approved"
     DATA_CHANGED = "data_changed"
     DATA = "data"
@@ -44,7 +45,10 @@ EXPLANATIONS = {
     "top_k need. Either use model=private_trees, or ask every hospital to set `tree_histograms: yes` in site.yaml.",
     Reason.MAX_EPSILON: "its privacy budget `max_epsilon` does not cover this run. Lower model.epsilon, or ask it to "
     "raise `max_epsilon` in site.yaml.",
-    Reason.NOT_APPROVED: f"it has not approved this study with this roster, seed, split and tree size. {_APPROVE}",
+    Reason.UNSAFE: "the run's settings, scores or subgroups could single a patient out. See Safe bounds in "
+    "docs/privacy.md.",
+    Reason.NOT_APPROVED: "it has not approved this study with this roster, these models and these settings, or the "
+    f"approval's runs are used up. {_APPROVE}",
     Reason.DATA_CHANGED: f"its data has changed since it approved this study. {_APPROVE}",
     Reason.DATA: "its data has a problem. Its operator sees the details with `python -m client check --site {site}`.",
     Reason.KEYS: "it could not verify the roster's certificates or another hospital's key.",

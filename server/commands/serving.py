@@ -11,6 +11,7 @@ from common.models.limits import check_run_size
 from common.privacy.lanes import MAX_HOSPITALS
 from common.protocol.certificates import Identity, check_issued, to_text
 from common.protocol.plan import Member
+from common.protocol.safe_bounds import require_safe_bounds
 from server.app import coordinate
 from server.commands import terminal
 from server.commands.configuration import ServerConfig
@@ -45,6 +46,7 @@ def job_for(config: ServerConfig) -> Job:
     }
     settings = config.settings(test_hospitals=bool(testers))
     check_run_size(study, settings)
+    require_safe_bounds(study, settings)
     return Job(study, settings, roster, config.out, config.wait_s, saved)
 
 

@@ -4,19 +4,33 @@ import os
 import secrets
 import time
 import zlib
-from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgpack
 
 from common import formats
+from common.command import log
 from common.errors import ConsiliumError
 from common.files import write_atomically
 from common.values import pack, unpack
 
 CHECKPOINT_FILE = "checkpoint.bin"
 _EVERY_S = 1.0
+
+
+def _entries(path: Path, start: int) -> Iterator[tuple[bytes, bytes, int]]:
+    """Up to the first that is torn or damaged. What it and the rest held can be asked again."""
+    with path.open("rb") as file, suppress(ValueError, TypeError):
+        file.seek(start)
+        stream = msgpack.Unpacker(file, max_buffer_size=0)
+        for key, value, checksum in stream:
+            if zlib.crc32(key + value) != checksum:
+                return
+            yield key, value, start + stream.tell()
 
 
 class Checkpoint:
@@ -26,7 +40,7 @@ class Checkpoint:
         self.path, self._plan = path, plan_digest
         self.run = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
         self.data_tags: dict[str, bytes] = {}
-        self._ahead: deque[tuple[bytes, bytes, int]] = deque()
+        self._ahead: Iterator[tuple[bytes, bytes, int]] = iter(())
         """The entries that have yet to be replayed: each one's key, its value, and where in the file it ends."""
         self._end = 0
         self._unwritten: list[bytes] = []
@@ -51,24 +65,24 @@ class Checkpoint:
                 f"{path.parent} holds an unfinished run of an earlier release, which this one cannot resume. "
                 "Finish it with that release, or start again with another `out`."
             )
-        if header["plan"] != self._plan:
+        if (header["plan"], header["release"]) != (self._plan, version("consilium")):
             raise ConsiliumError(
-                f"{path.parent} holds an unfinished run with another study, roster or settings. "
-                "Resume it with the same command as before, or choose another `out`."
+                f"{path.parent} holds an unfinished run with another study, roster or settings, or of another "
+                "release. Resume it with the same command as before, or choose another `out`."
             )
         self.run, self.data_tags, self._end = header["run"], header["data"], stream.tell()
-        for key, value, checksum in stream:
-            if zlib.crc32(key + value) != checksum:
-                raise ValueError("an entry has changed")
-            self._ahead.append((key, value, stream.tell()))
+        self._ahead = _entries(path, self._end)
 
-    def recall(self, key: bytes) -> Any:
-        """The next entry. If that was for another question, it and all after it no longer hold, and this is None."""
-        if not self._ahead or self._ahead[0][0] != key:
-            self._ahead.clear()
+    def recall(self, key: bytes, holds: Callable[[Any], bool]) -> Any:
+        """The next entry, or None. One that is for something else ends the replay, and all after it are dropped."""
+        if (entry := next(self._ahead, None)) is None:
             return None
-        _, value, self._end = self._ahead.popleft()
-        return unpack(value)
+        if entry[0] == key and holds(value := unpack(entry[1])):
+            self._end = entry[2]
+            return value
+        log.warning("From here on the checkpoint does not fit the analysis, so the rest is asked again.")
+        self._ahead = iter(())
+        return None
 
     def record(self, key: bytes, value: object) -> None:
         """It reaches the disk within about a second."""
@@ -81,7 +95,8 @@ class Checkpoint:
         if self.path is None or not self._unwritten:
             return
         if not self._end:
-            header = {"format": formats.CHECKPOINT.version, "plan": self._plan, "run": self.run, "data": self.data_tags}
+            header = {"format": formats.CHECKPOINT.version, "plan": self._plan, "run": self.run}
+            header |= {"data": self.data_tags, "release": version("consilium")}
             write_atomically(self.path, pack(header), private=True)
             self._end = self.path.stat().st_size
         with self.path.open("r+b") as file:

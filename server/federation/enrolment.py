@@ -24,7 +24,7 @@ _AUTHORITY_DAYS = 3650
 
 
 class CoordinatorFile(YamlSection):
-    format: int = 1
+    format: int = formats.COORDINATOR.version
     listen: Address
     keepalive_s: Annotated[PositiveFloat, Field(le=3600)] = 15.0
 

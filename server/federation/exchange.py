@@ -1,12 +1,11 @@
 """The coordinator's side of an analysis: totals come from the checkpoint while it has them, and then from hospitals."""
 
-import hashlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from common.analysis.federation import Exchange, Groups
+from common.analysis.federation import Exchange
 from common.privacy.lanes import arrays_of
 from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Sum
@@ -15,7 +14,7 @@ from common.protocol.shared_values import SharedValues
 from common.values import Array, V, Value, pack
 from server.federation.checkpoint import Checkpoint
 from server.federation.messenger import Messenger
-from server.federation.roster import Roster
+from server.federation.roster import Groups, Roster
 from server.federation.strategy import aggregate
 from server.results import Cost, Traffic
 
@@ -36,59 +35,59 @@ class CoordinatorExchange(Exchange):
         super().__init__(plan)
         self.roster, self.checkpoint = Roster(messenger, shared, checkpoint.run, plan, checkpoint.data_tags), checkpoint
         self._messenger, self._shared, self._progress, self._warn = messenger, shared, progress, warn
-        self._recording = checkpoint.path is not None
-        self._said = hashlib.sha256()
+        self._is_condensing = False
         self.costs: dict[str, Cost] = {}
         self.started = time.perf_counter()
 
-    def _kept(self, about: object, compute: Callable[[], Any]) -> Any:
-        """Under a digest of all that was asked and shared so far, so that no total answers another question."""
-        if not self._recording:
-            return compute()
-        self._said.update(pack(about))
-        if (value := self.checkpoint.recall(key := self._said.digest())) is None:
-            self._recording = False
-            try:
-                value = compute()
-            finally:
-                self._recording = True
-            self.checkpoint.record(key, value)
+    def _recalled_or_made(
+        self, about: object, make: Callable[[], Any], holds: Callable[[Any], bool] = lambda _: True
+    ) -> Any:
+        if self.checkpoint.path is None or self._is_condensing:
+            return make()
+        if (value := self.checkpoint.recall(key := pack(about), holds)) is None:
+            self.checkpoint.record(key, value := make())
         return value
 
     def _totals(self, question: Sum[Any], groups: Groups) -> list[Total]:
         self.roster.transcript.end_turn()
-        totals = self._kept((type(question).__name__, question, groups), lambda: self.roster.totals(question, groups))
+        totals = self._recalled_or_made((type(question).__name__, groups), lambda: self.roster.totals(question, groups))
         if self.plan.settings.private:  # To start again under a new run's name would be to pay again.
             self.checkpoint.write()
         return [Total.model_validate(total) for total in totals]
 
-    def sums(self, question: Sum[Any], groups: Groups) -> list[list[Array]]:
-        totals = self._totals(question, groups)
+    def total(self, question: Sum[Any], hospitals: tuple[str, ...]) -> list[Array]:
+        (total,) = self._totals(question, [hospitals])
         if self.roster.is_checked:
-            self.roster.transcript.learned(totals)
-        return [arrays_of(total.numbers()) for total in totals]
+            self.roster.transcript.learned(total)
+        return arrays_of(total.numbers())
 
-    def own_sums(self, question: Sum[Any], hospitals: Sequence[str]) -> dict[str, list[Array]]:
+    def each(self, question: Sum[Any], hospitals: tuple[str, ...]) -> dict[str, list[Array]]:
         totals = self._totals(question, [(name,) for name in hospitals])
         if self.roster.is_checked:
-            self.roster.transcript.learned(())
+            self.roster.transcript.learned(None)
         return {name: arrays_of(total.numbers()) for name, total in zip(hospitals, totals, strict=True)}
 
     def choose(self, own: Array, admits: Callable[[Array], bool]) -> Array:
-        self.roster.transcript.chose(own.copy())
-        self._said.update(own.tobytes())
-        return own
+        """A resumed run keeps to its earlier choices, though this machine may round another way."""
+        chosen: Array = self._recalled_or_made((own.shape, own.dtype.str), own.copy, admits)
+        self.roster.transcript.chose(chosen)
+        return chosen
 
     def averaged(self, round_: int, mean: Array, patients: int) -> Array:
         return aggregate(round_, mean, patients)
 
     def condensed(self, kind: type[V], compute: Callable[[], V]) -> V:
-        return kind.model_validate(self._kept(kind.__name__, compute))
+        def unrecorded() -> V:
+            self._is_condensing = True
+            try:
+                return compute()
+            finally:
+                self._is_condensing = False
+
+        return kind.model_validate(self._recalled_or_made(kind.__name__, unrecorded))
 
     def share(self, name: str, current: Callable[[], Value] | None) -> None:
         self._shared.share(name, current)
-        if self._recording and current:
-            self._said.update(pack((name, current())))
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

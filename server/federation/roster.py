@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from common.analysis.federation import Groups
 from common.command import log
 from common.errors import ConsiliumError
 from common.models.saved import SavedModel
@@ -22,6 +21,9 @@ from server.federation.transcript import Transcript
 T = TypeVar("T")
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
+
+Groups = Sequence[tuple[str, ...]]
+"""Hospitals whose answers are summed, apart from the other groups'."""
 
 
 class Roster:

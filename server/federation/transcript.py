@@ -1,7 +1,7 @@
 """A checked run's turns so far, and how many of them each hospital has been told."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from tempfile import SpooledTemporaryFile
 
 from common.protocol.questions.session import Recap, Total
@@ -17,23 +17,24 @@ class Transcript:
         self._starts = [0]
         self._told = dict.fromkeys(hospitals, 0)
         self._sealed_keys: dict[str, bytes] = {}
-        self._totals: Sequence[Total] | None = None
+        self._total: Total | None = None
+        self._in_a_turn = False
         self._choices: list[Array] = []
 
     def chose(self, choice: Array) -> None:
         self._choices.append(choice)
 
-    def learned(self, totals: Sequence[Total]) -> None:
-        self._totals = totals
+    def learned(self, total: Total | None) -> None:
+        self._total, self._in_a_turn = total, True
 
     def end_turn(self) -> None:
         """The analysis has come to its next question, or to its end."""
-        if self._totals is not None:
+        if self._in_a_turn:
             self._file.seek(self._starts[-1])
             self._starts.append(
-                self._starts[-1] + self._file.write(pack({"totals": self._totals, "choices": self._choices}))
+                self._starts[-1] + self._file.write(pack({"total": self._total, "choices": self._choices}))
             )
-        self._totals, self._choices = None, []
+        self._in_a_turn, self._choices = False, []
 
     def tell_all_again(self, sealed_keys: dict[str, bytes]) -> None:
         self._told, self._sealed_keys = dict.fromkeys(self._told, 0), sealed_keys

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from common.analysis.evaluation.assessment import Assessment
 from common.analysis.evaluation.measurement import Difference, Measured
 from common.parts import PARTS, Part
-from server.publication.cells import is_small, lower_bound, publishable_subgroups
+from common.privacy.small_counts import is_small
+from server.publication.cells import lower_bound
 from server.publication.performance import digits_allowed, performance, rounded
 from server.publication.random_effects import summarise_auc, summarise_observed_expected
 from server.results import ByHospital, Matched, Performance
@@ -59,16 +60,10 @@ class ShownAssessment:
         )
 
     def subgroups(self, withheld: Collection[str]) -> dict[str, Performance]:
-        if self.exact.overlaps is None:
-            return {}
-        allowed = publishable_subgroups(self.exact.overlaps, self.min_cell)
-        return {
-            name: self._within(measured, hide=name in withheld or not ok)
-            for (name, measured), ok in zip(self.exact.subgroups.items(), allowed, strict=True)
-        }
+        return {name: self._within(one, hide=name in withheld) for name, one in self.exact.subgroups.items()}
 
-    def _within(self, measured: Measured, *, hide: bool) -> Performance:
-        if hide or self._hides(self.exact.judged_on):
+    def _within(self, measured: Measured | None, *, hide: bool) -> Performance:
+        if hide or measured is None or self._hides(self.exact.judged_on):
             return Performance(n=None, hidden=True)
         return performance(measured, self.min_cell, brief=True)
 

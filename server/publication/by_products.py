@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 from common.analysis.fitting import Loss
 from common.parts import Part
+from common.privacy.small_counts import is_small
 from common.study import Study
 from common.values import Array
-from server.publication.cells import is_small
 from server.results import Population
 
 

@@ -2,25 +2,8 @@
 
 import numpy as np
 
+from common.privacy.small_counts import is_small, withheld_rows
 from common.values import Array
-
-
-def is_small(counts: Array | int, min_cell: int) -> Array:
-    return np.asarray((np.asarray(counts) > 0) & (np.asarray(counts) < min_cell))
-
-
-def withheld_rows(table: Array, min_cell: int, already: Array | None = None) -> Array:
-    """For [rows, columns] whose column totals are published: the rows with a small count, and enough others.
-
-    The hidden rows' sum follows by subtraction, so rows are added until it holds no small count either.
-    """
-    hidden = np.array(is_small(table, min_cell).any(axis=1) | (False if already is None else already))
-    while (exposed := is_small(table[hidden].sum(axis=0), min_cell)).any():
-        covering = np.flatnonzero(~hidden & table[:, exposed].any(axis=1))
-        if not len(covering):
-            return np.ones(len(table), bool)
-        hidden[covering[table[covering].sum(axis=1).argmin()]] = True
-    return hidden
 
 
 def shown(counts: Array, min_cell: int) -> list[int | None]:
@@ -64,30 +47,3 @@ def margins_give_away(confusion: Array, min_cell: int) -> bool:
         if most - least < 0.5:
             return True
     return False
-
-
-def publishable_subgroups(overlaps: Array, min_cell: int) -> list[bool]:
-    """From [classes, 1 + subgroups, 1 + subgroups] counts of patients in both, with everyone first.
-
-    A subgroup is shown if, with those before it, no small subgroup, intersection or remainder can be worked out.
-    """
-
-    def gives_away(gram: Array, known: list[int]) -> bool:
-        sizes = np.diag(gram)
-        nested = gram[np.ix_(known, known)] == sizes[known]  # [i, j]: j lies within i
-        if is_small((sizes[known][:, None] - sizes[known])[nested], min_cell).any():
-            return True
-        disjoint = [0]
-        for group in known[1:]:
-            if not gram[group, disjoint[1:]].any():
-                disjoint.append(group)
-                if is_small(sizes[0] - sizes[disjoint[1:]].sum(), min_cell):
-                    return True
-        explained = np.einsum("ij,ij->j", gram[known], np.linalg.pinv(gram[np.ix_(known, known)], 1e-12) @ gram[known])
-        return bool((is_small(sizes, min_cell) & (np.abs(sizes - explained) < 1e-6)).any())
-
-    known = [0]
-    for group in range(1, overlaps.shape[1]):
-        if not any(gives_away(gram, [*known, group]) for gram in (*overlaps, overlaps.sum(axis=0))):
-            known.append(group)
-    return [group in known for group in range(1, overlaps.shape[1])]

@@ -50,7 +50,7 @@ def explanation(analysis: Analysis, withheld: Collection[str]) -> Explanation | 
     def named(ranking: Ranking) -> dict[str, tuple[float, ...]]:
         return {study.features[key].name: tuple(means) for key, means in ranking.by_feature.items()}
 
-    part, pooled, by_hospital, _ = analysis.explained
+    part, pooled, by_hospital, _, sampled = analysis.explained
     importance = {name: means for name, means in named(pooled).items() if name not in withheld}
     if pooled.patients < settings.min_cell or not importance:
         return None
@@ -58,7 +58,7 @@ def explanation(analysis: Analysis, withheld: Collection[str]) -> Explanation | 
     patients, top = int(analysis.overview.census[part].sum()), min(_TOP, max(len(pooled.by_feature) // 2, 1))
     return Explanation(
         part=part,
-        sampled=settings.explain.patients < patients,
+        sampled=sampled,
         patients=pooled.patients if patients - pooled.patients >= settings.min_cell else patients,
         classes=study.kind.modelled_names,
         importance=importance,

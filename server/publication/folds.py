@@ -3,14 +3,16 @@
 import statistics
 from collections.abc import Callable, Mapping
 
-from common.analysis.evaluation.measurement import Measured
+from common.analysis.cross_validation import FoldOutcome
 from common.errors import NoFit
 from server.publication.performance import performance
 from server.results import FOLD_MEASURES, CrossValidation, FoldResult
 
 
-def _fold(measured: Measured | NoFit, min_cell: int) -> FoldResult:
+def _fold(measured: FoldOutcome, min_cell: int) -> FoldResult:
     """Rounded, and with no counts or intervals: those of the folds and of the parts could be subtracted."""
+    if measured is None:
+        return FoldResult()
     if isinstance(measured, NoFit):
         return FoldResult(problem=str(measured))
     found = performance(measured, min_cell, brief=True)
@@ -26,7 +28,7 @@ def _across(results: list[FoldResult], statistic: Callable[[list[float]], float]
     return FoldResult(**{name: statistic(values) if len(values) > 1 else None for name, values in known.items()})
 
 
-def cross_validation(folds: Mapping[str, Measured | NoFit], min_cell: int) -> CrossValidation | None:
+def cross_validation(folds: Mapping[str, FoldOutcome], min_cell: int) -> CrossValidation | None:
     if not folds:
         return None
     results = {label: _fold(measured, min_cell) for label, measured in folds.items()}

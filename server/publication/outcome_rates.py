@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from common.analysis.intervals import wilson
+from common.privacy.small_counts import is_small
 from common.study.outcome_kinds import ManyClasses, OutcomeKind, TwoClasses
 from common.values import Array
-from server.publication.cells import is_small, lower_bound, margins_give_away
+from server.publication.cells import lower_bound, margins_give_away
 from server.results import Rates
 
 ClassRates = dict[str, list[float | None]]

@@ -9,7 +9,8 @@ import numpy as np
 from common.analysis.evaluation.bands import Bands
 from common.analysis.evaluation.measurement import Measured
 from common.analysis.intervals import around
-from server.publication.cells import band_starts, is_small
+from common.privacy.small_counts import is_small
+from server.publication.cells import band_starts
 from server.publication.outcome_rates import add_rates
 from server.results import ClassPerformance, Curve, Performance
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from common.analysis.analyse import Analysis
 from common.analysis.moments import Spread, level_counts
-from common.analysis.overview import OwnPatients
-from common.analysis.quantiles import Cells
+from common.analysis.overview import Overview, OwnPatients
+from common.privacy.small_counts import is_small, withheld_rows
 from common.study import Study
 from common.study.features import Feature
 from common.values import Array
-from server.publication.cells import is_small, shown, withheld_rows
+from server.publication.cells import shown
 from server.results import Described, PatientFlow, Population
 
 
@@ -60,17 +60,17 @@ def _described(
     spread: Spread,
     place: int,
     min_cell: int,
-    cells: Cells | None = None,
+    overview: Overview,
 ) -> Described:
     if feature.kind != "number":
         return Described(
             missing=counts[-1], counts=dict(zip(feature.levels or ("yes", "no"), counts[:-1], strict=True))
         )
     present = int(spread.present[place])
-    if present < max(min_cell, 2):
+    if present < max(min_cell, 2) or place in overview.omitted:
         return Described(missing=counts[-1])
     quartiles, sd = None, spread.deviation[place] * (present / (present - 1)) ** 0.5
-    if cells and present >= 4 * min_cell:
+    if spread is overview.spread and (cells := overview.cells.get(place)) and present >= 4 * min_cell:
         lower, median, upper = (_rounded(cells.quantile(share), sd) for share in (0.25, 0.5, 0.75))
         quartiles = (lower, median, upper)
     mean = _rounded(spread.mean[place], sd)
@@ -89,7 +89,7 @@ def describe(analysis: Analysis, outcomes_hidden: Mapping[str, bool]) -> tuple[P
     by_hospital: dict[str, dict[str, Described]] = {name: {} for name in own}
     for feature, place in zip(study.features, study.first_columns, strict=True):
         counts = shown(_cells(feature, place, spread, total), min_cell)
-        pooled[feature.name] = _described(feature, counts, spread, place, min_cell, overview.cells.get(place))
+        pooled[feature.name] = _described(feature, counts, spread, place, min_cell, overview)
         if not own:
             continue
         table = np.array([_cells(feature, place, one, size) for one, size in zip(spreads, sizes, strict=True)])
@@ -97,7 +97,7 @@ def describe(analysis: Analysis, outcomes_hidden: Mapping[str, bool]) -> tuple[P
         # The pooled mean, less the others', would be the mean of a hospital that has only a few values.
         no_mean = withheld_rows(table[:, :-1].sum(axis=1, keepdims=True), min_cell, size_hidden)
         for name, one, row, hide, bare in zip(own, spreads, table.tolist(), hidden, no_mean, strict=True):
-            described = _described(feature, [None] * len(row) if hide else row, one, place, min_cell)
+            described = _described(feature, [None] * len(row) if hide else row, one, place, min_cell, overview)
             by_hospital[name][feature.name] = described.model_copy(update={"mean": None, "sd": None} if bare else {})
 
     def outcome(counts: Array, hide: bool) -> dict[str, int | None]:
@@ -105,15 +105,11 @@ def describe(analysis: Analysis, outcomes_hidden: Mapping[str, bool]) -> tuple[P
 
     # Each part's outcomes are published with its metrics, so the total would give away those of a part that hides them.
     part_hides = bool(is_small(census, min_cell).any())
-    part_is_tiny = bool(is_small(census.sum(axis=1), min_cell).any())
-    if part_is_tiny:
-        pooled = {name: described.model_copy(update={"missing": None}) for name, described in pooled.items()}
-    return Population(n=None if part_is_tiny else total, outcome=outcome(census, part_hides), variables=pooled), {
+    return Population(n=total, outcome=outcome(census, part_hides), variables=pooled), {
         name: Population(
             n=None if tiny else int(size),
             outcome=outcome(own[name].classes, part_hides or bool(tiny) or outcomes_hidden[name]),
             variables=by_hospital[name],
         )
         for name, size, tiny in zip(own, sizes, size_hidden, strict=True)
-        if not part_is_tiny
     }

@@ -66,6 +66,7 @@ def _warnings(analysis: Analysis) -> dict[str, tuple[str, ...]]:
     alarms = (*main.alarms, *miscalibration(assessment.main), *blank)
     fits_badly = any(miscalibration(assessment.main, factor=1.2))
     lesser = (
+        *main.warnings,
         *input_cautions(study, overview, main.model, min_cell, is_saved=is_saved),
         *driven_by_extremes(study, overview, main.weighted_deviations, min_cell, fits_badly=fits_badly),
         *cautions(overview, len(main.model.design.terms), assessment.judged_on, assessment.thresholds[analysis.label]),
@@ -89,6 +90,11 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
     notes = [*analysis.development.notes, *main.notes]
     if withheld := withheld_importance(analysis, pooled):
         notes.append(f"The importance of {', '.join(sorted(withheld))} is hidden: it would give away a count.")
+    if analysis.explained and plan.caps_importance:
+        notes.append(
+            f"At each hospital, a feature's {min_cell - 1} largest SHAP values count as the next largest, so that a "
+            "saved model cannot point to a patient. This understates rare findings."
+        )
     threshold, excluded, cost = assessment.thresholds[label], analysis.exclusions, circumstances.training(label)
     given: Literal["settings", "saved model"] = "saved model" if plan.saved and not settings.threshold else "settings"
     return Results(
@@ -121,7 +127,7 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         by_hospital=shown.by_hospital(hidden),
         cross_validation=cross_validation(analysis.development.folds, min_cell),
         explanation=explanation(analysis, withheld),
-        flow=None if excluded is None or pooled.n is None else patient_flow(study, excluded, pooled.n, min_cell),
+        flow=None if excluded is None else patient_flow(study, excluded, pooled.n or 0, min_cell),
         patients=pooled,
         patients_by_hospital=by_hospital,
         notes=tuple(notes),

@@ -3,15 +3,17 @@
 import itertools
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+import pytest
 import yaml
 
 from client.app import HospitalApp
 from client.gate.audit import AUDIT_FILE
 from client.site import SITE_FILE, Site
 from client.transport.connection import Connection
+from common.errors import ConsiliumError
 from common.protocol.certificates import Identity
 from common.protocol.messages import Payload
 from common.protocol.policy import Policy
@@ -19,6 +21,7 @@ from server.app import coordinate
 from server.commands.command_line import compose
 from server.commands.configuration import ServerConfig, validated
 from server.commands.serving import job_for
+from server.federation.checkpoint import CHECKPOINT_FILE
 from server.federation.enrolment import COORDINATOR_FILE, Authority
 from server.federation.grid import GrpcGrid
 from simulation.network import add_hospital, approve_everywhere
@@ -56,11 +59,18 @@ class Deployment(Processes):
         for place, name in enumerate(names):
             rows = table.iloc[place :: len(names)]
             add_hospital(self.network / name, self.address, policy, self.study.removeprefix("study="), rows)
-        if approved:
-            self.approve()
+        self.approving, self._approved = approved, set()
+        """Whether the operators approve each run's settings when they first see them."""
+        self._approve_if_new(())
 
     def approve(self, *arguments):
-        approve_everywhere(self.network, [self.study, *arguments])
+        approve_everywhere(self.network, self.last_wins(self.arguments("unused", *arguments)))
+
+    def _approve_if_new(self, arguments):
+        if self.approving and (key := tuple(one for one in arguments if "wait_s" not in one)) not in self._approved:
+            self._approved.add(key)
+            with suppress(ConsiliumError):  # The run itself then says what is wrong.
+                self.approve(*arguments)
 
     def edit_site(self, name, **changes):
         edit_yaml(self.network / name / SITE_FILE, **changes)
@@ -77,6 +87,7 @@ class Deployment(Processes):
         return [self.study, f"network={self.network}", f"out={out}", "model=glm", "explain.patients=0", *more]
 
     def coordinator(self, out, *arguments, **options):
+        self._approve_if_new(arguments)
         return self.module("server", *self.last_wins(self.arguments(out, *arguments)), **options)
 
     def hospital(self, name, *arguments, **options):
@@ -92,6 +103,7 @@ class Deployment(Processes):
         return [json.loads(line) for line in lines if line.endswith("}")]
 
     def job(self, *arguments, out=None):
+        self._approve_if_new(arguments)
         overrides = self.last_wins(self.arguments(out or self.new_out(), "wait_s=120", *arguments))
         return replace(job_for(validated(ServerConfig, compose("server", overrides))), report=False)
 
@@ -131,3 +143,21 @@ class Deployment(Processes):
 def masks_used(entries):
     """A mask follows from the keys and the counter."""
     return [(entry["keys"], entry["counter"]) for entry in entries if "masked_with" in entry]
+
+
+def interrupted_run(deployment):
+    """Stopped after training, so it leaves a checkpoint."""
+
+    def through(app):
+        def stopping(message, context):
+            if kind_of(message) == "Tally":
+                raise KeyboardInterrupt
+            return app(message, context)
+
+        return stopping
+
+    out = deployment.new_out()
+    with pytest.raises(KeyboardInterrupt):
+        deployment.inline(out=out, through=through)
+    assert (out / CHECKPOINT_FILE).exists()
+    return out

@@ -17,7 +17,7 @@ from common.protocol.messages import Payload, addressed
 from common.protocol.policy import Policy
 from server.federation.messenger import Declined
 from simulation.network import DATA, add_hospital
-from tests.network.deployment import CONSENTING, TRAINING, Deployment, kind_of
+from tests.network.deployment import CONSENTING, TRAINING, Deployment, interrupted_run, kind_of
 from tests.support import synthetic_table, write_study
 
 FEW_TREES = ["model=xgboost", "model.trees=1"]
@@ -54,10 +54,24 @@ def approve_all(deployment, seeds=None, max_depth=None, max_bin=None):
 
 
 @pytest.mark.parametrize(
-    "argument", ["seed=100", "split.test=0.25", "split.validation=0", "folds=3", "study", "roster", "roles"]
+    "argument",
+    [
+        "seed=100",
+        "split.test=0.25",
+        "split.validation=0",
+        "folds=3",
+        "study",
+        "roster",
+        "roles",
+        "model=logistic",
+        "model.ridge=1",
+        "compare=[mlp]",
+        "threshold=0.3",
+        "features=discrete",
+    ],
 )
 def test_what_was_not_approved_is_refused_and_logged(deployment, argument):
-    arguments = [argument]
+    arguments, deployment.approving = [argument], False
     if argument == "study":
         arguments = write_study(deployment.folder, synthetic_table(50).drop(columns=["hospital", "x5"]))[:1]
     elif argument == "roster":
@@ -198,7 +212,7 @@ def test_a_hospital_holds_to_its_rules_whatever_the_coordinator_sends(deployment
     ("question", "logged_as"),
     [
         ({"kind": "Rows", "question": {}}, ("unreadable", "refused: malformed")),
-        ({"kind": "KeepOwnLayers", "question": {"round": 0}}, ("KeepOwnLayers", "refused: out_of_scope")),
+        ({"kind": "KeepOwnLayers", "question": {"round": 0}}, ("KeepOwnLayers", "refused: unexpected")),
     ],
 )
 def test_a_question_outside_the_approved_study_is_refused_and_logged(deployment, question, logged_as):
@@ -246,3 +260,61 @@ def test_a_hospital_that_cannot_write_its_audit_log_sends_nothing(deployment):
     (deployment.network / "north" / AUDIT_FILE).mkdir()
     hello = Payload.of({"kind": "Hello", "question": {"nonce": bytes(16)}})
     assert Payload.inside(app(addressed(hello.content(), 2), None)) == Payload.of({"refusal": "fault"})
+
+
+def test_an_approval_fixes_epsilon_and_the_saved_model(tmp_path, capsys):
+    deployment = Deployment(tmp_path)
+    first, second = (deployment.inline(f"model.ridge={ridge}") / "model" for ridge in (1, 2))
+    deployment.approving = False
+    private = ["model=private_trees", "model.trees=15"]
+    for approved, other in (
+        ([f"saved_model={first}"], [f"saved_model={second}"]),
+        ([*private, "model.epsilon=1"], [*private, "model.epsilon=2"]),
+    ):
+        with pytest.raises(Declined, match="not approved"):
+            deployment.inline(*approved)
+        approve_all(deployment)
+        deployment.inline(*approved)
+        with pytest.raises(Declined, match="not approved"):
+            deployment.inline(*other)
+    shown = capsys.readouterr().out
+    assert hashlib.sha256((first / "model.json").read_bytes()).hexdigest() in shown and "epsilon=1.0" in shown
+    assert "Every hospital above sees those sums too" in shown
+
+
+def test_an_approval_covers_only_so_many_runs_and_a_resumed_or_declined_one_is_not_counted(tmp_path):
+    deployment = Deployment(tmp_path, approved=False)
+    for name in deployment.names:
+        with pytest.raises(Declined):
+            deployment.inline()
+        approve(deployment.network / name, None, None, None, confirmed=True, runs=2)
+    deployment.inline(out=interrupted_run(deployment))
+    deployment.inline()
+    with pytest.raises(Declined, match=r"north, south, west each decline.*runs are used up"):
+        deployment.inline()
+    with pytest.raises(ConsiliumError, match="Approve at most 40 seeds"):
+        approve_all(deployment, seeds=(0, 40))
+
+
+BINARY = {"label": "bits", "items": [{"when": f"x{k % 6} > {k // 6}", "points": 2**k} for k in range(10)]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "study", "why"),
+    [
+        (["model=logistic", "model.batch_size=1"], {}, "batch_size is below 32"),
+        (["model=mlp", "model.learning_rate=50"], {}, "learning_rate is above 1"),
+        (["model=mlp", "model.rounds=99999"], {}, "rounds is above 2,000"),
+        ([], {"scores": {"bits": BINARY}}, "could spell out a patient's findings"),
+        ([], {"subgroups": {f"g{k}": f"x0 > {k}" for k in range(21)}}, "at most 20 subgroups"),
+    ],
+)
+def test_a_plan_that_could_single_a_patient_out_is_refused_even_if_it_was_approved(deployment, arguments, study, why):
+    arguments = [*arguments, write_study(deployment.folder, synthetic_table(50).drop(columns="hospital"), **study)[0]]
+    with pytest.raises(ConsiliumError, match=f"No hospital can approve this run.*{why}"):
+        deployment.job(*arguments)
+    # The coordinator's own check is passed with a min_cell of 1, which the hospitals then raise.
+    deployment.approve(*arguments, "min_cell=1")
+    with pytest.raises(Declined, match="could single a patient out"):
+        deployment.inline(*arguments, "min_cell=1")
+    assert last(deployment) == ("Open", "refused: unsafe") and not sums_sent(deployment)

@@ -83,6 +83,7 @@ def test_processes_connect_only_to_the_coordinator_and_read_the_data_once(deploy
         environment |= {"no_proxy": "", "no_grpc_proxy": "", "NO_PROXY": ""}
         environment |= {"FLWR_TELEMETRY_ENABLED": "1", "FLWR_DISABLE_UPDATE_CHECK": "0"}
         run = ["model=xgboost", "model.trees=80", "model.early_stopping=0", "compare=[logistic]", "explain.patients=50"]
+        deployment.approve(*run)
         coordinator = traced(
             "server", "server", *deployment.last_wins(deployment.arguments(deployment.new_out(), *run))
         )

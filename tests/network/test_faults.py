@@ -17,7 +17,7 @@ from server.federation.messenger import Declined
 from server.job import claimed
 from simulation.network import DATA
 from simulation.relay import Relay
-from tests.network.deployment import kind_of, model_in
+from tests.network.deployment import interrupted_run, kind_of, model_in
 from tests.network.processes import until
 
 
@@ -75,24 +75,6 @@ def test_an_answer_or_a_question_over_the_size_limit_is_a_clear_error(deployment
         deployment.inline()
 
 
-def interrupted_run(deployment):
-    """Stopped after training, so it leaves a checkpoint."""
-
-    def through(app):
-        def stopping(message, context):
-            if kind_of(message) == "Tally":
-                raise KeyboardInterrupt
-            return app(message, context)
-
-        return stopping
-
-    out = deployment.new_out()
-    with pytest.raises(KeyboardInterrupt):
-        deployment.inline(out=out, through=through)
-    assert (out / CHECKPOINT_FILE).exists()
-    return out
-
-
 def test_resuming_repeats_no_training_and_is_refused_with_other_settings(deployment):
     out = interrupted_run(deployment)
     for change in ("seed=1", "model.ridge=3"):
@@ -112,17 +94,23 @@ def test_resuming_is_refused_with_changed_data_even_once_that_is_approved(deploy
         deployment.inline(out=out)
 
 
-def test_a_checkpoint_that_a_power_cut_tore_still_resumes(deployment):
+@pytest.mark.parametrize(
+    "harm",
+    [lambda whole: whole[:-20], lambda whole: whole + bytes(4096), lambda whole: whole[:-900] + b"?" + whole[-899:]],
+    ids=["torn", "zeros", "changed"],
+)
+def test_a_checkpoint_that_a_power_cut_harmed_resumes_from_what_is_whole(deployment, harm):
     checkpoint = interrupted_run(deployment) / CHECKPOINT_FILE
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-20])
-    assert model_in(deployment.inline(out=checkpoint.parent)) == model_in(deployment.inline())
+    checkpoint.write_bytes(harm(checkpoint.read_bytes()))
+    before = len(deployment.audit("north"))
+    deployment.inline(out=checkpoint.parent)
+    assert "Census" not in {entry["kind"] for entry in deployment.audit("north")[before:]}
+    assert model_in(checkpoint.parent) == model_in(deployment.inline())
 
 
-def test_a_damaged_checkpoint_is_named(deployment):
+def test_a_checkpoint_with_no_readable_start_is_named(deployment):
     checkpoint = interrupted_run(deployment) / CHECKPOINT_FILE
-    content = bytearray(checkpoint.read_bytes())
-    content[-20] ^= 1
-    checkpoint.write_bytes(content)
+    checkpoint.write_bytes(checkpoint.read_bytes()[:20])
     with pytest.raises(ConsiliumError, match=r"checkpoint\.bin is damaged"):
         deployment.inline(out=checkpoint.parent)
 

@@ -10,7 +10,7 @@ import pytest
 
 from client.commands.predict import predict
 from client.data.load import load_example, load_patients
-from client.gate.approval import PROPOSAL_FILE, Approvals, Proposal, approved_data
+from client.gate.approval import PROPOSAL_FILE, Approvals, Proposal, Scope, approved_data, read_approvals
 from client.gate.audit import AUDIT_FILE, read_audit
 from client.gate.budget import Ledger
 from client.site import SiteFile
@@ -64,12 +64,14 @@ def test_every_value_is_kept_and_a_later_format_is_refused_with_advice(tmp_path,
         format_.read(tmp_path / "later.json", kind)
 
 
-def test_an_approval_still_covers_its_study_and_its_data():
+def test_an_approval_still_names_its_study_and_its_data_but_covers_no_run():
     folder = RELEASED / "north"
     site, plan = SiteFile.read(folder), formats.PROPOSAL.read(folder / PROPOSAL_FILE, Proposal).plan
     study = site.own_study(folder)
     data = load_patients(study, site.data, folder).fingerprint().hex()
-    assert approved_data(folder, plan) == approved_data(folder, plan.model_copy(update={"study": study})) == {data}
+    (approval,) = read_approvals(folder)
+    assert approval.scope == Scope.of(plan.model_copy(update={"study": study})) and approval.data == data
+    assert approved_data(folder, plan, "run") == set()
 
 
 def test_the_bundled_studies_keep_their_digests():

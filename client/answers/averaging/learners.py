@@ -29,6 +29,7 @@ class Learner(Protocol):
     is_weight: Array
     is_learned: Array
     is_norm: Array
+    largest_share: Array
 
     def margins(self, rows: Rows) -> Array: ...
 
@@ -43,6 +44,7 @@ class Linear:
         self._slopes, self._intercepts = slopes_and_intercepts(self.vector, kind.margins)
         self.is_weight = np.arange(len(self.vector)) < self._slopes.size
         self.is_learned, self.is_norm = np.ones_like(self.is_weight), np.zeros_like(self.is_weight)
+        self.largest_share = np.zeros_like(self.vector)
 
     def margins(self, rows: Rows) -> Array:
         return np.asarray(rows.table @ self._slopes.T + self._intercepts)
@@ -58,6 +60,7 @@ class Layered:
         self._network = network = model.network(kind)
         self.vector, self.is_weight = network.vector, network.is_weight
         self.is_learned, self.is_norm = network.is_learned, network.is_norm
+        self.largest_share = network.largest_share
 
     def margins(self, rows: Rows) -> Array:
         return np.asarray(self._network.margins(rows.table) + rows.offset)

@@ -28,13 +28,16 @@ from common.protocol.questions.training import TRAINING
 from common.settings import NetworkSettings
 from common.values import Array
 
-_BLOWN_UP = 1e3
+_BLOWN_UP, _BLUR = 1e3, 8
 _ROWS_FOR_TRAINING_LOSS = 8192
 """From round to round, a large hospital estimates a network's training loss. The validation loss is always whole."""
 
 
 def batches(patients: int, settings: NetworkSettings, seed: int) -> Iterator[Array | None]:
-    """`epochs` passes or `steps` batches. None is everyone. A last batch of one joins the one before, for BatchNorm."""
+    """`epochs` passes or `steps` batches. None is everyone.
+
+    A short last batch joins the one before. As a step of its own, its few patients would outweigh all the others.
+    """
     size = max(settings.batch_size, 2 if settings.batch_norm else 1)
     if patients <= size:
         return repeat(None, settings.epochs or settings.steps)
@@ -44,8 +47,19 @@ def batches(patients: int, settings: NetworkSettings, seed: int) -> Iterator[Arr
     if settings.epochs is None:
         # Whole batches only: a short last one would count as a full step, with all its noise.
         return (random.permutation(patients)[:size] for _ in range(settings.steps))
-    starts = range(size, patients - (size > 1), size)
+    starts = range(size, patients - max(size // 2, size > 1), size)
     return (batch for _ in range(settings.epochs) for batch in np.split(random.permutation(patients), starts))
+
+
+def blurred(values: Array, largest_share: Array) -> Array:
+    """A hidden unit that one patient alone turns on or off moves by a multiple of that patient's row.
+
+    So each unit's weights are rounded to several times the largest such multiple, which is little beside the sum.
+    """
+    if not largest_share.any():
+        return values
+    step = _BLUR * largest_share.astype(np.float64)
+    return np.where(step > 0, np.rint(values / step) * step, values)
 
 
 def _pieces(rows: Rows) -> Iterator[Rows]:
@@ -59,6 +73,7 @@ class Trainer:
         self.own_layers = OwnLayers(cohort.folder, self.job.job) if self.job.strategy.name == "fedbn" else None
         self.train, self.validation = self._rows(cohort, "train"), self._rows(cohort, "validation")
         self.patients = len(self.train.table)
+        self.blurs = cohort.settings.min_cell > 1 and self.job.start.settings.name == "mlp"
         self._axes = None if self.job.covariance is None else Axes.of(self.job.covariance)
         self._anchored: Rows | None = None
         self._sample = self.train.take(np.arange(0, self.patients, -(-self.patients // _ROWS_FOR_TRAINING_LOSS) or 1))
@@ -120,11 +135,15 @@ class Trainer:
         else:
             direction, rate = self._descent(guide), (settings.learning_rate or 0) * (guide.pace if guide else 1)
         mu, shared = self.job.strategy.mu if self.job.strategy.name == "fedprox" else 0.0, learner.vector.copy()
+        moved = np.zeros_like(shared)
         for batch in drawn:
             step = direction(self.train if batch is None else self.train.take(batch))
             if mu:
                 step = step + mu * (learner.vector - shared) * learner.is_learned
             learner.vector -= rate * step
+            if self.blurs:
+                moved += rate * np.maximum(learner.largest_share, self._at_anchor.largest_share if guide else 0)
+        learner.vector[:] = blurred(learner.vector, moved)
 
 
 def _trainer(cohort: Cohort, weights: Array) -> Trainer:
@@ -138,6 +157,7 @@ def gradient(cohort: Cohort, question: Gradient) -> GradientSums:
     trainer = _trainer(cohort, question.weights)
     count, loss = trainer.kind.margins, 0.0
     summed, excess, spread = np.zeros(len(question.weights)), np.zeros(count), np.zeros((count, count))
+    largest = np.zeros_like(summed)
     for piece in _pieces(trainer.train):
         margins = trainer.learner.margins(piece)
         fitted = trainer.kind.risks(margins).astype(np.float64)
@@ -146,7 +166,10 @@ def gradient(cohort: Cohort, question: Gradient) -> GradientSums:
         excess += (fitted - piece.truth).sum(axis=0)
         if not trainer.job.start.settings.batch_norm:
             summed += len(margins) * trainer.learner.gradient(piece)
-    return GradientSums(summed, excess, spread, np.array([loss, trainer.loss(trainer.validation)]))
+            largest = np.maximum(largest, len(margins) * trainer.blurs * trainer.learner.largest_share)
+    return GradientSums(
+        blurred(summed, largest), excess, spread, np.array(loss), np.array(trainer.loss(trainer.validation))
+    )
 
 
 @np.errstate(all="ignore")
@@ -164,7 +187,7 @@ def local_update(cohort: Cohort, question: LocalUpdate) -> UpdateSums:
     if guide:  # A round that blew up is then undone like any other that raised the loss.
         np.clip(np.nan_to_num(vector, copy=False, nan=_BLOWN_UP), -_BLOWN_UP, _BLOWN_UP, out=vector)
         losses = np.fmin(losses, 10 * (trainer.patients + len(trainer.validation.table)))
-    return UpdateSums(vector.astype(np.float64) * patients, np.array(patients), losses)
+    return UpdateSums(vector.astype(np.float64) * patients, np.array(patients), *map(np.array, losses))
 
 
 def keep_own_layers(cohort: Cohort, question: KeepOwnLayers) -> NothingSummed:

@@ -79,7 +79,7 @@ def fit(task: Task, settings: BoostSettings) -> Fitted:
             wanted=roots[: 0 if last else None],
         )
         sums = federation.total(question)
-        loss = task.mean_loss(sums.losses)
+        loss = task.mean_loss(*sums.losses)
         stops = last or stopping.after(round_, loss, patience).is_due(round_, patience)
         return Boosted(loss=loss, grown=None if stops else grow(task, settings, widths, question, sums))
 

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from common.analysis.evaluation import measurement
 from common.analysis.evaluation.measurement import Difference, Measured
+from common.analysis.evaluation.subgroups import safe_subgroups
 from common.analysis.federation import Federation
 from common.analysis.overview import Overview
 from common.analysis.preparation import FEWEST_TO_TUNE_ON
 from common.models.predictors import ClinicalScore, Model, Predictor
 from common.parts import Part
 from common.protocol.plan import Plan
-from common.protocol.questions.evaluation import Overlaps
 from common.protocol.questions.preparation import Slice
-from common.values import Array
 
 _PREFIX = "judged "  # Labels are users' text, and must not collide with the other shared names.
 
@@ -37,8 +36,8 @@ class Assessment:
     """From the main model, by label, part and series."""
     judged_on: Part
     """The most held-out part. The rest is of the main model there."""
-    subgroups: dict[str, Measured]
-    overlaps: Array | None
+    subgroups: dict[str, Measured | None]
+    """None for one that would give a small count away."""
     by_hospital: dict[str, Measured]
 
     @property
@@ -47,12 +46,10 @@ class Assessment:
 
 
 def contenders_in(plan: Plan, models: Mapping[str, Model]) -> dict[str, Contender]:
-    models = {**models, **plan.baselines}
-    if not plan.study.kind.has_threshold:
-        return {label: Contender(model, None) for label, model in models.items()}
-    threshold = plan.settings.threshold or (plan.saved.threshold if plan.saved else None)
-    contenders = {label: Contender(model, threshold) for label, model in models.items()}
-    for name, score in plan.study.scores.items():
+    contenders = {
+        label: Contender(model, plan.given_threshold) for label, model in {**models, **plan.baselines}.items()
+    }
+    for name, score in plan.study.scores.items() if plan.study.kind.has_threshold else ():
         label = score.label if score.label not in contenders else f"{score.label} (score {name})"
         contenders[label] = Contender(ClinicalScore(name=name), score.high_risk_from)
     return contenders
@@ -83,7 +80,10 @@ def assess(federation: Federation, contenders: Mapping[str, Contender], overview
     study, parts, (main, *others) = federation.study, overview.parts_with_patients, contenders
     for label, contender in contenders.items():
         federation.share(_PREFIX + label, contender.predictor)
-    subgroups = {name: _slice(main, parts[-1], name) for name in study.subgroups}
+    subgroups = {
+        name: _slice(main, parts[-1], name)
+        for name in safe_subgroups(federation, parts[-1], overview.census[parts[-1]])
+    }
     slices = [_slice(label, part) for label in contenders for part in parts]
     grids = measurement.find_grids(federation, [*slices, *subgroups.values()])
 
@@ -104,7 +104,6 @@ def assess(federation: Federation, contenders: Mapping[str, Contender], overview
             for (which, series), difference in differences.items()
         },
         judged_on=parts[-1],
-        subgroups={name: measured[which] for name, which in subgroups.items()},
-        overlaps=federation.total(Overlaps(part=parts[-1])).counts if subgroups else None,
+        subgroups={name: measured[subgroups[name]] if name in subgroups else None for name in study.subgroups},
         by_hospital=measurement.measure_each(federation, judged, measured[judged]),
     )

@@ -9,9 +9,10 @@ from common.analysis.evaluation.bands import Bands
 from common.analysis.evaluation.calibration import Estimate, calibrate
 from common.analysis.federation import Federation
 from common.analysis.intervals import Interval, around, two_sided_p
-from common.analysis.quantiles import find_cells
+from common.analysis.quantiles import find_cells, split_like
+from common.privacy.small_counts import is_small
 from common.protocol.questions.evaluation import Errors, PlacementDifferences, Placements, Tally, TallySums
-from common.protocol.questions.preparation import ScoreValues, Slice
+from common.protocol.questions.preparation import CountBelow, ScoreValues, Slice
 from common.study.outcome_kinds import OutcomeKind
 from common.values import Array, Value
 
@@ -60,11 +61,14 @@ def _tally_question(grids: Grids) -> Tally:
 
 def _bands(grids: Grids, sums: TallySums) -> dict[Slice, list[Bands]]:
     found: dict[Slice, list[Bands]] = {which: [] for which in grids}
-    start = 0
+    start, totals = 0, iter(sums.expected)
     for which, grid in grids.items():
         for cuts in grid:
             span = slice(start, start := start + len(cuts) + 1)
-            found[which].append(Bands(cuts, sums.counts[span], sums.scores[span]))
+            counts, scores = sums.counts[span], sums.scores[span]
+            # What the rounding lost is spread over the patients, so that the sum of the scores is exact.
+            lost = (next(totals) - scores.sum()) / max(counts.sum(), 1)
+            found[which].append(Bands(cuts, counts, scores + lost * counts.sum(axis=1)))
     return found
 
 
@@ -81,31 +85,50 @@ def measure_each(federation: Federation, which: Slice, pooled: Measured) -> dict
     }
 
 
+def _broken_at(federation: Federation, grids: Grids, thresholds: Mapping[str, float | None]) -> Grids:
+    """With each threshold as a cut, and without a neighbouring cut that would leave a few patients between the two."""
+    grids, breaks, around_it = dict(grids), {}, {}
+    for which, grid in grids.items():
+        if (threshold := thresholds.get(which.predictor)) is not None:
+            breaks[which] = np.float32(threshold)
+            grid = grids[which] = [np.union1d(grid[0], [breaks[which]])]
+            place = int(np.searchsorted(grid[0], breaks[which]))
+            around_it[which] = grid[0][max(place - 1, 0) : place + 2]
+    if breaks:
+        question = CountBelow(series=ScoreValues(slices=tuple(breaks)), cuts=tuple(around_it.values()))
+        below = split_like(federation.total(question).below, question.cuts)
+        for (which, cuts), counts in zip(around_it.items(), below, strict=True):
+            too_near = is_small(np.abs(counts - counts[cuts == breaks[which]]), federation.settings.min_cell)
+            grids[which] = [np.setdiff1d(grids[which][0], cuts[too_near])]
+    return grids
+
+
+def _has_few(federation: Federation, series: Sequence[Bands]) -> bool:
+    """Then its measures are hidden. A sum over one event would be that patient's exact score, so none is asked."""
+    return bool(
+        is_small(np.array([(bands.others, bands.events) for bands in series]), federation.settings.min_cell).any()
+    )
+
+
 def measure(
     federation: Federation, grids: Grids, thresholds: Mapping[str, float | None], in_points: Collection[str] = ()
 ) -> dict[Slice, Measured]:
     """`in_points` names the predictors that give no probability."""
-    kind, grids = federation.study.kind, dict(grids)
-    for which, grid in grids.items():
-        if (threshold := thresholds.get(which.predictor)) is not None:
-            grids[which] = [np.union1d(grid[0], np.array([threshold], np.float32))]
-    tallied = tally(federation, grids)
-    errors = federation.total(Errors(slices=tuple(grids)))
-    calibrated = [
-        w
-        for w, series in tallied.items()
-        if kind.has_threshold and w.predictor not in in_points and series[0].estimable
-    ]
-    lines = calibrate(federation, calibrated)
+    kind, tallied = federation.study.kind, tally(federation, _broken_at(federation, grids, thresholds))
+    risks = tuple(
+        one for one, series in tallied.items() if one.predictor not in in_points and not _has_few(federation, series)
+    )
+    errors = dict(zip(risks, zip(*federation.total(Errors(slices=risks)), strict=True), strict=True)) if risks else {}
+    lines = calibrate(federation, [which for which in risks if kind.has_threshold and tallied[which][0].estimable])
     measured = {}
-    for (which, series), likeliest, squared in zip(tallied.items(), *errors, strict=True):
-        threshold, is_probability = thresholds.get(which.predictor), which.predictor not in in_points
+    for which, series in tallied.items():
+        threshold, (likeliest, squared) = thresholds.get(which.predictor), errors.get(which, (None, None))
         confusion = None if kind.has_threshold else likeliest
         if threshold is not None:
             confusion = series[0].confusion_from(series[0].first_band_at(threshold))
-        squared_error = float(squared) if is_probability else None
         intercept, slope = lines.get(which, (None, None))
-        measured[which] = Measured(kind, series, threshold, confusion, squared_error, intercept, slope, is_probability)
+        is_probability = which.predictor not in in_points
+        measured[which] = Measured(kind, series, threshold, confusion, squared, intercept, slope, is_probability)
     return measured
 
 
@@ -122,7 +145,7 @@ def compare(
         (first, second, series)
         for first, second in pairs
         for series, bands in enumerate(measured[first].series)
-        if bands.estimable
+        if bands.estimable and not _has_few(federation, measured[first].series)
     ]
     if not tests:
         return {}

@@ -4,8 +4,8 @@ Guided, it first fits logistic regression to convergence, and a network then lea
 """
 
 from common.analysis.fedavg import descent, linear
-from common.analysis.fedavg.axes import screen
 from common.analysis.fitting import Fitted, Task
+from common.analysis.screening import screen
 from common.analysis.shaping import shaped
 from common.models.predictors import LinearModel
 from common.settings import Candidate, NetworkSettings
@@ -14,13 +14,19 @@ from common.settings import Candidate, NetworkSettings
 def fit(task: Task, candidate: Candidate, settings: NetworkSettings) -> Fitted:
     strategy, guided = candidate.strategy, candidate.averaging == "guided"
     design = task.prepared.standardised(task.study, task.columns)
-    design = shaped(task, design) if candidate.preprocess else design
-    if not guided and len(design.terms) == len(task.columns):  # No number has forms to choose from.
-        return descent.fit(task, design, settings, strategy, None)
-    screened, is_the_model = screen(task, design), guided and settings.is_linear
-    fitted = line = linear.fit(task, screened, settings if is_the_model else linear.on_its_defaults(settings), strategy)
-    if not is_the_model:
-        assert isinstance(line.model, LinearModel)
-        fitted = descent.fit(task, line.model.design, settings, strategy, line.model if guided else None)
-    ridge = line.ridge if guided else None
-    return fitted.model_copy(update={"notes": (*screened.notes, *fitted.notes), "ridge": ridge})
+    screened = screen(task, shaped(task, design) if candidate.preprocess else design)
+    design, is_the_model, ridge = screened.design, guided and settings.is_linear, None
+    if not guided and len(set(design.places(task.study))) == len(design.terms):  # No number has forms to choose from.
+        fitted = descent.fit(task, design, settings, strategy, None)
+    else:
+        fitted = linear.fit(task, screened, settings if is_the_model else linear.on_its_defaults(settings), strategy)
+        line, ridge = fitted.model, fitted.ridge if guided else None
+        if not is_the_model:
+            assert isinstance(line, LinearModel)
+            fitted = descent.fit(task, line.design, settings, strategy, line if guided else None)
+    note = (
+        "Given no weight of their own, since few or no training patients set them apart from the other variables: "
+        f"{', '.join(screened.left_out)}."
+    )
+    notes = (note, *fitted.notes) if screened.left_out else fitted.notes
+    return fitted.model_copy(update={"notes": notes, "ridge": ridge, "screened": screened})

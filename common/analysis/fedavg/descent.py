@@ -19,6 +19,7 @@ _CENTRING_STEPS = 8
 _RISE = 1.002
 _RETRIES, _MOST_RETRIES = 6, 40
 _DIVERGED = 1.02
+_CELLS_A_ROUND = 3
 
 
 class NetworkFit(Value):
@@ -36,6 +37,17 @@ def _for_rarity(task: Task, settings: NetworkSettings, strategy: Strategy) -> tu
     decay = _PRIOR / task.prepared.patients if settings.weight_decay is None else settings.weight_decay * curvature
     scaled = {"learning_rate": (settings.learning_rate or 0) / curvature, "weight_decay": decay}
     return settings.model_copy(update=scaled), strategy.model_copy(update={"mu": strategy.mu * curvature})
+
+
+def _require_a_crowd(task: Task, settings: NetworkSettings) -> None:
+    """An uncorrected step is mostly the rows of its patients with the rarest outcome, so one must never be alone."""
+    seen = len(task.federation.hospitals) * settings.steps * settings.batch_size
+    rarest, patients, fewest = task.prepared.classes.min(), task.prepared.patients, task.settings.min_cell
+    if not settings.epochs and fewest > 1 and seen < patients and rarest * seen < _CELLS_A_ROUND * fewest * patients:
+        raise NoFit(
+            "A round would often see only one patient with the rarest outcome, and its update would give that patient "
+            "away. Raise model.batch_size or model.steps."
+        )
 
 
 def _initial(task: Task, design: Design, settings: NetworkSettings, line: LinearModel | None) -> NetworkModel:
@@ -102,6 +114,8 @@ def _verdict(state: NetworkFit, settings: NetworkSettings) -> tuple[str, ...]:
 
 def fit(task: Task, design: Design, settings: NetworkSettings, strategy: Strategy, line: LinearModel | None) -> Fitted:
     """Guided, if there is a `line` to start from."""
+    if not line or settings.batch_norm:
+        _require_a_crowd(task, settings)
     settings, strategy = _for_rarity(task, settings, strategy)
     federation, start = task.federation, _initial(task, design, settings, line)
     # A guided network that stops too soon by chance is still the regression; one that never stops learns the noise.

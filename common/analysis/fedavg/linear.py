@@ -6,11 +6,10 @@ and taken in whitened coordinates. So the rounds stand still only where the pool
 
 import numpy as np
 
-from common.analysis.fedavg.axes import Screened
 from common.analysis.fedavg.pruning import needed_forms
 from common.analysis.fedavg.ridge import expected_deviance, first_ridge, likelier_ridge
 from common.analysis.fedavg.rounds import Point, as_linear, average, point_at, rarity, start_of_linear
-from common.analysis.fitting import Fitted, Loss, Stopping, Task
+from common.analysis.fitting import Fitted, Loss, Screened, Stopping, Task
 from common.errors import NoFit
 from common.models.curvature import Axes, Curvature, restricted, slopes_and_intercepts
 from common.models.design import Design

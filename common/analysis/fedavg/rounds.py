@@ -41,7 +41,7 @@ def average(task: Task, round_: int, weights: Array, fraction: float | None, gui
     hospitals, seed = task.federation.hospitals, task.settings.seed
     resting = hospitals if fraction is None else resting_hospitals(hospitals, fraction, seed, round_)
     sums = task.federation.total(LocalUpdate(round=round_, weights=weights, resting=resting, guide=guide))
-    loss = task.mean_loss(sums.losses)
+    loss = task.mean_loss(sums.loss, sums.validation_loss)
     if patients := int(sums.patients):
         weights = task.federation.exchange.averaged(round_, sums.weighted / patients, patients).astype(np.float32)
     return Averaged(weights, loss)
@@ -60,7 +60,13 @@ class Point(Value):
 def point_at(task: Task, weights: Array) -> Point:
     sums = task.federation.total(Gradient(weights=weights))
     gradient, excess, spread = (part * (1 / task.prepared.patients) for part in sums[:3])
-    return Point(weights=weights, gradient=gradient, excess=excess, spread=spread, loss=task.mean_loss(sums.losses))
+    return Point(
+        weights=weights,
+        gradient=gradient,
+        excess=excess,
+        spread=spread,
+        loss=task.mean_loss(sums.loss, sums.validation_loss),
+    )
 
 
 def start_of_linear(task: Task, design: Design) -> Array:

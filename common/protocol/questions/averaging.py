@@ -1,4 +1,4 @@
-"""Questions that prepare and train a model by federated averaging."""
+"""Questions that train a model by federated averaging."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from pydantic import NonNegativeInt, PositiveFloat
 
 from common.models.curvature import Curvature
-from common.models.design import Design
 from common.models.predictors import NetworkModel
 from common.parts import Part
 from common.protocol.plan import Plan
@@ -17,32 +16,10 @@ from common.study.outcome_kinds import LOSS_BITS
 from common.values import Array, Floats, Floats32, Value
 
 _WEIGHT_BITS = 24
-REACH = 4
-"""A value counts for at most this many standard deviations in a cross-product."""
-
-
-class ProductSums(NamedTuple):
-    products: Array
-    """Above the diagonal of [columns, columns], of values held within REACH"""
-    squares: Array
-    """[(as they are, held within REACH), columns]"""
-
-
-class CrossProducts(Sum[ProductSums]):
-    """Discloses how the training patients' columns vary together. No patient moves a product by over a rounding step.
-
-    Outcomes take no part.
-    """
-
-    design: Design
-    whitening: Floats
-    """[columns, columns]: the prepared rows are multiplied by it first."""
-
-    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
-        return ("train",)
-
-    def precision(self, plan: Plan) -> Mapping[str, int]:
-        return {"products": -4, "squares": 0}  # 2^4 is REACH squared.
+_GUIDED_LINEAR_BITS = 10
+"""Finer, and the rounds together would give the exact matrix of cross-products."""
+_LOSSES = {"loss": LOSS_BITS, "validation_loss": 8}
+"""Validation patients may be so few that their exact loss, round after round, could be solved for their rows."""
 
 
 class NetworkTraining(Value):
@@ -61,8 +38,8 @@ class GradientSums(NamedTuple):
     """[margins]: predicted less observed outcomes"""
     spread: Array
     """[margins, margins]: the summed covariance of the predicted outcome"""
-    losses: Array
-    """[2]: summed over training and validation patients"""
+    loss: Array
+    validation_loss: Array
 
 
 class Gradient(Sum[GradientSums]):
@@ -76,7 +53,7 @@ class Gradient(Sum[GradientSums]):
     def precision(self, plan: Plan) -> Mapping[str, int]:
         """1/64 of a patient, or finer where many hospitals' errors would add up."""
         bits = 6 + max(len(plan.hospitals("train")).bit_length() - 3, 0) // 2
-        return {"gradient": bits, "excess": bits, "spread": bits, "losses": LOSS_BITS}
+        return {"gradient": bits, "excess": bits, "spread": bits, **_LOSSES}
 
 
 class Guide(Value):
@@ -94,8 +71,9 @@ class UpdateSums(NamedTuple):
     weighted: Array
     """[weights]: n times the weights"""
     patients: Array
-    losses: Array
-    """[2]: summed over training and validation patients. Zeros where `Gradient` has just given them."""
+    loss: Array
+    validation_loss: Array
+    """Both are 0 where `Gradient` has just given them."""
 
 
 class LocalUpdate(Sum[UpdateSums]):
@@ -111,7 +89,7 @@ class LocalUpdate(Sum[UpdateSums]):
         return ("train", "validation")
 
     def precision(self, plan: Plan) -> Mapping[str, int]:
-        return {"weighted": _WEIGHT_BITS, "losses": LOSS_BITS}
+        return {"weighted": _GUIDED_LINEAR_BITS if self.guide and self.guide.curvature else _WEIGHT_BITS, **_LOSSES}
 
     def objection(self, plan: Plan) -> Reason | None:
         some_rest = self.resting and set(self.resting) != set(plan.hospitals("train"))

@@ -1,6 +1,9 @@
 """Questions that judge and explain a finished model."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
+
+from pydantic import NonNegativeInt
 
 from common.parts import Part
 from common.protocol.plan import Plan
@@ -17,6 +20,8 @@ class TallySums(NamedTuple):
     """[bins, (others, events)]"""
     scores: Array
     """[bins]"""
+    expected: Array
+    """[series]: the exact sum of all the scores"""
 
 
 class Tally(Sum[TallySums]):
@@ -27,6 +32,10 @@ class Tally(Sum[TallySums]):
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return self.series.parts
+
+    def precision(self, plan: Plan) -> Mapping[str, int]:
+        """A bin beside a threshold may hold one patient, whose exact score would spell out the row."""
+        return {"scores": 12}
 
 
 class ErrorSums(NamedTuple):
@@ -87,13 +96,16 @@ class PlacementDifferences(Sum[DifferenceSums]):
 
 class OverlapCounts(NamedTuple):
     counts: Array
-    """[classes, 1 + subgroups, 1 + subgroups], everyone first"""
+    """[classes or 1, pairs]"""
 
 
 class Overlaps(Sum[OverlapCounts]):
-    """Discloses how many patients of each outcome are in each pair of subgroups, so that small cells can be hidden."""
+    """Discloses how many patients are in both subgroups of each pair, so that small cells can be avoided."""
 
     part: Part
+    pairs: tuple[tuple[NonNegativeInt, NonNegativeInt], ...]
+    """0 is everyone, and the study's subgroups follow."""
+    by_outcome: bool
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return (self.part,)

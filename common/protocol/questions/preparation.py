@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt
 
 from common.parts import PARTS, Part
 from common.protocol.plan import Plan
+from common.protocol.policy import Reason
 from common.protocol.questions.kinds import Sum
 from common.values import Array, Floats, Floats32, Value
 
@@ -27,15 +28,36 @@ class CensusCounts(NamedTuple):
     """[parts, classes]"""
     holders: Array
     """[(training, test hospitals), every open part]"""
+    patients: Array
+    """[every open part]"""
+    present: Array
+    """[parts, features]"""
 
 
 class Census(Sum[CensusCounts]):
-    """Discloses how many patients have each outcome, and how many hospitals have patients in each part."""
+    """Discloses how many patients and hospitals each part has; and in `parts`, how many have each outcome and value."""
 
     parts: tuple[Part, ...]
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return (*self.parts, *plan.settings.open_parts)
+
+
+class FoldCounts(NamedTuple):
+    classes: Array
+    """[folds, classes]"""
+    present: Array
+    """[folds, features]"""
+
+
+class FoldCensus(Sum[FoldCounts]):
+    """Discloses, of the training patients in each fold, how many have each outcome and each variable."""
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train",)
+
+    def objection(self, plan: Plan) -> Reason | None:
+        return Reason.OUT_OF_SCOPE if plan.settings.folds in (0, "hospitals") else None
 
 
 class MomentSums(NamedTuple):
@@ -51,6 +73,8 @@ class Moments(Sum[MomentSums]):
 
     parts: tuple[Part, ...]
     centre: Floats
+    omitted: tuple[NonNegativeInt, ...] = ()
+    """Columns of which only the count is given."""
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return self.parts

@@ -92,8 +92,8 @@ class Total(Value):
 class Turn(Value):
     """What the analysis learned from one question, and the close calls that it then made, up to the next."""
 
-    totals: tuple[Total, ...]
-    """Each group's. None where they are single hospitals' own."""
+    total: Total | None
+    """None where each hospital's own answer was asked for."""
     choices: tuple[AnyArray, ...]
 
 
@@ -120,7 +120,7 @@ class Envelope(Value):
     question: Any
     counter: int = 0
     among: tuple[str, ...] = ()
-    """Who is in the sum, if not all hospitals of the same role. Any other roster needs `own_results`."""
+    """Who is in the sum, if not all hospitals of the same role. Any but the whole roster needs `own_results`."""
     shared: dict[str, Shared] = Field(default_factory=dict)
     recap: Recap | None = None
 

@@ -1,5 +1,6 @@
 """Questions that train a model."""
 
+import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from common.protocol.policy import Reason
 from common.protocol.questions.kinds import Sum
 from common.settings import Share
 from common.study.outcome_kinds import LOSS_BITS
-from common.values import Array, Floats32, Ints32, Value
+from common.values import Array, Floats, Floats32, Ints32, Value
 
 FOLD, TRAINING = "fold", "training"
 """Names of shared values."""
@@ -28,21 +29,39 @@ class Fold(Value):
     hospital: str | None = None
 
 
+def information_error(coefficients: int) -> float:
+    """Of a pooled cell of the whitened information. Standard errors then move by a fraction of a percent."""
+    return min(0.0026, 0.03 / math.sqrt(coefficients))
+
+
 class NewtonSums(NamedTuple):
+    """The score and the information are whitened."""
+
     score: Array
-    """[terms]"""
-    information: Array
-    """The upper triangle of [terms, terms]"""
+    """[coefficients]"""
+    diagonal: Array
+    above: Array
+    """The information's diagonal, and the cells above it. Both are empty unless they are asked for."""
     log_likelihood: Array
 
 
 class NewtonStep(Sum[NewtonSums]):
-    """Discloses the log-likelihood of the training patients at these weights, with its gradient and hessian."""
+    """Discloses the training patients' log-likelihood at these weights, its gradient, and roughly its hessian.
+
+    An exact cell of the hessian can be one patient's. Whitened, the matrix is near the identity, and can be coarse.
+    """
 
     model: LinearModel
+    whitening: Floats
+    """[coefficients, coefficients]: its transpose times the last information, times it, is the identity."""
+    with_information: bool
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return ("train",)
+
+    def precision(self, plan: Plan) -> Mapping[str, int]:
+        step = information_error(len(self.whitening)) * math.sqrt(12 / len(plan.hospitals("train")))
+        return {"score": 26, "diagonal": 20, "above": max(1 - math.frexp(step)[1], 8), "log_likelihood": LOSS_BITS}
 
 
 class Boosting(Value):

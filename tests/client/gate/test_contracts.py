@@ -6,10 +6,10 @@ from client import answers
 from client.cohort import Cohort
 from common.protocol.questions.kinds import DECLARED, Sum
 from server.app import coordinate
-from tests.support import inline_network, synthetic_table, write_study
+from tests.support import inline_network, table_for_every_question, write_study
 
 RUNS = (
-    ["model=xgboost", "model.trees=2", "compare=[glm,mlp/fedbn]", "explain.patients=50", "sites=2"],
+    ["model=glm", "model.ridge=1", "folds=2", "compare=[xgboost,mlp/fedbn]", "explain.patients=50", "sites=2"],
     ["model=private_trees", "model.trees=5", "sites=2"],
 )
 
@@ -31,7 +31,7 @@ def test_an_answer_is_the_same_without_the_patients_that_its_question_does_not_d
 
     monkeypatch.setattr(answers, "answer", compared)
     monkeypatch.setattr("client.local.figures.draw_explanations", lambda *_: None)
-    study = write_study(tmp_path, synthetic_table(900), subgroups={"smokers": "smoker"})
+    study = write_study(tmp_path, table_for_every_question(), subgroups={"smokers": "smoker"})
     for arguments in RUNS:
         with inline_network(tmp_path, *study, *arguments) as (grid, job):
             coordinate(grid, job)

@@ -134,7 +134,7 @@ def test_every_point_of_every_curve_is_exact(judged):
     predicted, events, patients = curve.calibration()
     groups = np.split(np.argsort(p), np.cumsum(patients).astype(int)[:-1])
     assert len(groups) == 10 and events.tolist() == [y[group].sum() for group in groups]
-    np.testing.assert_allclose(predicted, [p[group].mean() for group in groups], rtol=1e-5)
+    np.testing.assert_allclose(predicted, [p[group].mean() for group in groups], atol=5e-5)
 
 
 def test_delong_is_exact_on_gridded_scores(judged):

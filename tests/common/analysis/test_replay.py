@@ -26,10 +26,16 @@ class Taped(Exchange):
         super().__init__(plan)
         self.source, self.pass_on, self.said, self.totals = source, share, [], []
 
-    def sums(self, question, groups):
-        self.said.append(pack((type(question).__name__, question, groups)))
-        self.totals.append(pack(self.source(question, groups)))
+    def _taped(self, verb, question, hospitals):
+        self.said.append(pack((verb, type(question).__name__, question, hospitals)))
+        self.totals.append(pack(self.source(verb, question, hospitals)))
         return unpack(self.totals[-1])
+
+    def total(self, question, hospitals):
+        return self._taped("total", question, hospitals)
+
+    def each(self, question, hospitals):
+        return self._taped("each", question, hospitals)
 
     def choose(self, own, admits):
         assert admits(own)
@@ -47,7 +53,7 @@ def test_a_runs_totals_alone_give_the_same_questions_and_results(tmp_path, monke
     study = write_study(tmp_path, synthetic_table(700, classes), subgroups={"smokers": "smoker"})
     with inline_network(tmp_path, *study, *arguments) as (grid, job):
         real = open_run(grid, job)
-        first = Taped(real.plan, real.sums, real.share)
+        first = Taped(real.plan, lambda verb, *asked: getattr(real, verb)(*asked), real.share)
         lived = analyse(first)
         grid.apps.clear()
     tape = iter(first.totals)

@@ -8,9 +8,9 @@ import pytest
 from client.gate.release import release
 from common.protocol.policy import Policy
 from common.protocol.questions.kinds import DECLARED, Sum
-from tests.support import add_up, recorded, synthetic_table, write_study
+from tests.support import add_up, recorded, table_for_every_question, write_study
 
-EVERYTHING = ["model=xgboost", "model.trees=3", "top_k=4", "compare=[glm,mlp/fedbn]", "explain.patients=10000"]
+EVERYTHING = ["model=glm", "model.ridge=1", "folds=2", "compare=[xgboost,mlp/fedbn]", "explain.patients=10000"]
 POLICY = Policy(tree_histograms=True)
 
 
@@ -26,7 +26,7 @@ def sums_in(exchanges):
 def runs(tmp_path_factory):
     """The same run twice, and every answer of the first as it was before masking."""
     folder, plain = tmp_path_factory.mktemp("traffic"), defaultdict(list)
-    table = synthetic_table(1200).assign(x1=lambda table: np.exp(table["x1"]))
+    table = table_for_every_question(1200)
     study = write_study(folder, table, subgroups={"smokers": "smoker == 1"})
     answer = release
 
@@ -75,6 +75,14 @@ def test_nothing_sent_is_per_patient(runs):
             assert len({len(payload.lanes) for _, payload in exchange.values()}) == 1
         else:
             assert all(set(head) == {"stated"} for head in heads) and not any(p.lanes for _, p in exchange.values())
-            assert set(heads[0]["stated"]) <= {"certificate", "signature", "policy", "offer", "data_tag"}
+            assert set(heads[0]["stated"]) <= {
+                "certificate",
+                "signature",
+                "policy",
+                "offer",
+                "data_tag",
+                "checks",
+                "sealed_keys",
+            }
     shap = [layout for kind, layout, _ in sums_in(runs[0]) if kind == "Importance"]
-    assert shap and all(layout == [["f", [8, 1]], ["i", []]] for layout in shap)
+    assert shap and all(layout == [["f", [11, 1]], ["i", []]] for layout in shap)

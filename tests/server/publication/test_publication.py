@@ -10,8 +10,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.optimize import linprog
 
 from common.errors import ConsiliumError
+from common.privacy.small_counts import publishable_subgroups, withheld_rows
 from common.protocol.policy import Policy
-from server.publication.cells import band_starts, lower_bound, margins_give_away, publishable_subgroups, withheld_rows
+from server.publication.cells import band_starts, lower_bound, margins_give_away
 from tests.support import recorded, run, synthetic_table, write_study
 
 COUNTS = st.one_of(st.integers(0, 6), st.integers(0, 40))

@@ -18,33 +18,19 @@ from common.models.predictors import LinearModel
 from common.models.trees import Bins, Trees, gradient_format
 from common.privacy.accounting import UNIT
 from common.protocol.policy import Policy
-from common.protocol.questions import averaging, evaluation, preparation, training
-from common.protocol.questions.kinds import DECLARED
+from common.protocol.questions import evaluation, preparation, training
 from common.protocol.questions.private import Leaves, Survey
-from common.protocol.questions.session import Envelope, Open
+from common.protocol.questions.screening import CrossProducts, Exceptions, Nesting
+from common.protocol.questions.session import Open
 from common.study.features import Column
 from server.federation.messenger import Declined
 from server.run import open_run
 from simulation.simulate import load_pooled
-from tests.support import add_up, configure, inline_network, recorded, synthetic_table, write_study
+from tests.support import configure, inline_network, recorded, synthetic_table, totals, write_study
 
 PRIVATE = "model=private_trees"
 FIRST = Design.unscaled([Column("x0", 0, None, True)])
 NUMBERS = {f"x{index}": {"type": "number", "range": [-3, 3]} for index in range(6)}
-
-
-def totals(exchanges):
-    """Each question that was summed, with its envelope and the sum in which the masks cancel."""
-    for exchange in exchanges:
-        sent, replies = zip(*exchange.values(), strict=True)
-        if layout := replies[0].value().get("layout"):
-            envelope = Envelope.model_validate(sent[0])
-            question = DECLARED[envelope.kind].model_validate(envelope.question)
-            yield (
-                envelope,
-                question,
-                question.answer(*add_up(layout, [reply.lanes for reply in replies])),
-            )
 
 
 def patients_of(folder, study):
@@ -100,7 +86,8 @@ def test_every_answer_without_noise_would_be_the_same_with_no_training_patient_a
         if "holders" in total._fields:  # The replay is at one hospital, so only which parts have patients compares.
             total = total._replace(holders=np.minimum(total.holders, 1))
         for field in set(total._fields) - noisy:
-            np.testing.assert_allclose(getattr(total, field), getattr(without, field), rtol=1e-6, atol=1e-6)
+            rounding = 2 if field == "scores" else 1e-6  # Each of four hospitals rounds those.
+            np.testing.assert_allclose(getattr(total, field), getattr(without, field), rtol=1e-6, atol=rounding)
     assert kinds >= {"Survey", "Leaves", "Census", "Moments", "CountBelow", "Tally", "Overlaps", "Importance"}
     assert outcome.results.patients.n == (~trains).sum()
     assert outcome.results.metrics["train"].n is outcome.results.flow is None
@@ -114,18 +101,21 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
     placements = evaluation.Placements(of=which, series=0, cuts=[0.5], values=np.ones((2, 2)))
     questions = [
         preparation.Flow(),
+        preparation.FoldCensus(),
+        Exceptions(design=FIRST, entries=[[0, 0, 1]], constants=[0]),
+        Nesting(design=FIRST, rarer=[1], rare=(0,)),
         preparation.Census(parts=("train",)),
         preparation.Moments(parts=("validation", "train"), centre=zeros),
         preparation.Drift(parts=("train",), patients=9, present=zeros, mean=zeros, deviation=zeros),
         preparation.CountBelow(series=preparation.ColumnValues(parts=("train",), columns=(0,)), cuts=cuts),
-        training.NewtonStep(model=model),
-        averaging.CrossProducts(design=FIRST, whitening=[[1]]),
+        training.NewtonStep(model=model, whitening=np.eye(2), with_information=True),
+        CrossProducts(design=FIRST, whitening=[[1]]),
         training.Histograms(round=0, level=0, trees=none, columns=[0], wanted=[[0, 0]]),
         evaluation.Tally(series=scores, cuts=cuts),
         evaluation.Errors(slices=(which,)),
         evaluation.CalibrationStep(slices=(which,), lines=np.ones((1, 1, 2))),
         evaluation.PlacementDifferences(pairs=((placements, placements),)),
-        evaluation.Overlaps(part="train"),
+        evaluation.Overlaps(part="train", pairs=((0, 0),), by_outcome=False),
         evaluation.Importance(predictor="model", part="train", sample=1, keep=False),
     ]
     with inline_network(tmp_path, *write_study(tmp_path, synthetic_table(200)), PRIVATE) as (grid, job):

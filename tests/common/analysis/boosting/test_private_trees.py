@@ -114,7 +114,7 @@ def test_missing_values_that_carry_the_signal_are_learned_and_one_variable_does_
     ],
 )
 def test_extreme_settings_on_a_few_patients_still_give_a_finite_model(tmp_path, arguments):
-    results, out = run(tmp_path, *study_of(tmp_path, 100, 3), PRIVATE, *arguments)
+    results, out = run(tmp_path, *study_of(tmp_path, 100, 3), PRIVATE, "min_cell=1", *arguments)
     forest = SavedModel.read(out / "model").model.forest
     assert all(np.isfinite(part).all() for part in (forest.base, forest.trees.values, forest.covers, forest.gains))
     assert forest.covers.min() > 0

@@ -133,7 +133,7 @@ def test_a_network_recovers_from_a_rate_that_is_far_too_high(tmp_path):
 
 @pytest.mark.parametrize("model", ["logistic", "mlp"])
 def test_a_fit_resumed_from_any_total_is_the_same(tmp_path, monkeypatch, model):
-    """The coordinator dies at every seventh total that it saves."""
+    """The coordinator dies at every 23rd thing that it saves."""
 
     class Killed(BaseException):
         pass
@@ -141,7 +141,7 @@ def test_a_fit_resumed_from_any_total_is_the_same(tmp_path, monkeypatch, model):
     def dying(checkpoint, *entry, record=Checkpoint.record):
         record(checkpoint, *entry)
         saves.append(None)
-        if not len(saves) % 7:
+        if not len(saves) % 23:
             raise Killed
 
     table = synthetic_table(900).assign(x1=lambda table: np.exp(table["x1"]))

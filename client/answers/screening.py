@@ -1,0 +1,39 @@
+"""A hospital's share of the coarse sums and capped counts by which columns are screened."""
+
+import numpy as np
+
+from client.cohort import Cohort
+from common.models.design import CHUNK, chunks
+from common.protocol.questions.screening import REACH, CappedCounts, CrossProducts, Exceptions, Nesting, ProductSums
+
+
+def cross_products(cohort: Cohort, question: CrossProducts) -> ProductSums:
+    count = len(question.design.terms)
+    products, squares = np.zeros((count, count)), np.zeros(count)
+    for rows in chunks(cohort.rows("train")):
+        white = question.design.matrix(cohort.patients.values, rows) @ question.whitening
+        squares += np.einsum("ij,ij->j", white, white)
+        np.clip(white, -REACH, REACH, out=white)
+        products += white.T @ white
+    return ProductSums(products[np.triu_indices(count, 1)], np.array([squares, products.diagonal()]))
+
+
+def exceptions(cohort: Cohort, question: Exceptions) -> CappedCounts:
+    """Most rules are broken often enough within the first few rows, and are then looked at no more."""
+    most, rows, entries = cohort.settings.min_cell, cohort.rows("train"), question.entries
+    counts, start = np.zeros(len(question.constants), np.int64), 0
+    while start < len(rows) and len(entries := entries[counts[entries[:, 0]] < most]):
+        some = rows[start : (start := start + int(np.clip(2**21 // len(entries), 16, CHUNK)))]
+        flags = np.nan_to_num(question.design.matrix(cohort.patients.values, some), nan=0.5)
+        rules, firsts = np.unique(entries[:, 0], return_index=True)
+        sums = np.add.reduceat(flags.T[entries[:, 1]] * entries[:, 2:], firsts)
+        counts[rules] += (sums != question.constants[rules, None]).sum(axis=1)
+    return CappedCounts(np.minimum(counts, most))
+
+
+def nesting(cohort: Cohort, question: Nesting) -> CappedCounts:
+    outside = np.zeros((len(question.rare), len(question.rarer)), bool)
+    for rows in chunks(cohort.rows("train")):
+        has = (question.design.matrix(cohort.patients.values, rows) == question.rarer).astype(np.float32)
+        outside |= has[:, question.rare].T @ (1 - has) > 0
+    return CappedCounts(outside.astype(np.int64))

@@ -1,0 +1,81 @@
+"""The information matrix, known only roughly, and held as the whitening under which it is the identity."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from common.analysis.federation import Federation
+from common.analysis.fitting import Fitted, Screened, Task
+from common.models.design import Design
+from common.protocol.questions.training import NewtonSums, information_error
+from common.values import Array
+
+_FLAT = 1e11
+"""Times less information in some direction than a standardised column has."""
+
+
+def _inverse_root(matrix: Array) -> Array:
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix)).T)
+
+
+def first_whitening(task: Task, screened: Screened, penalty: Array) -> Array:
+    """Where every patient has the same risks, the information follows from the columns' covariance."""
+    shares, terms = task.prepared.classes[1:] / task.prepared.patients, np.eye(1 + len(screened.design.terms))
+    terms[1:, 1:] = screened.covariance if screened.covariance.ndim == 2 else np.diag(screened.covariance)
+    outcome = task.prepared.patients * (np.diag(shares) - np.outer(shares, shares))
+    return _inverse_root(np.kron(outcome, terms + 1e-6 * np.eye(len(terms))) + np.diag(penalty))
+
+
+def earlier_whitening(precedent: Fitted | None, design: Design) -> Array | None:
+    """The main fit's, for a fold with the same terms under its own scaling."""
+    if precedent is None or precedent.whitening is None:
+        return None
+    before = precedent.model.design
+    if [term.name for term in before.terms] != [term.name for term in design.terms]:
+        return None
+    change = np.diag(np.append(1, design.scales / before.scales))
+    change[0, 1:] = (design.centres - before.centres) / before.scales
+    return np.asarray(np.kron(np.eye(len(precedent.whitening) // len(change)), change) @ precedent.whitening)
+
+
+class Refined(NamedTuple):
+    change: Array
+    """To multiply the whitening by."""
+    is_resolved: bool
+    """Whether every direction showed through the rounding. If not, the next matrix looks closer."""
+    is_accurate: bool
+    """Whether the matrix was so near the identity that standard errors can be taken from it."""
+
+
+def refined(federation: Federation, sums: NewtonSums, whitening: Array, penalty: Array) -> Refined:
+    white = np.zeros_like(whitening)
+    white[np.triu_indices(len(white), 1)] = sums.above
+    white += white.T + np.diag(sums.diagonal) + (whitening.T * penalty) @ whitening
+    if federation.exceeds(0.1, white.diagonal().min()):  # The diagonal is fine enough to rescale by.
+        return Refined(np.diag(np.maximum(white.diagonal(), 1e-6) ** -0.5), False, False)
+    sizes, directions = np.linalg.eigh(white)
+    noise = 2 * information_error(len(white)) * math.sqrt(len(white))
+    change = _inverse_root((directions * np.maximum(sizes, noise)) @ directions.T)
+    is_accurate = federation.exceeds(1, max(sizes[-1] - 1, 1 - sizes[0]) / 0.2)
+    return Refined(change, federation.exceeds(sizes[0], 3 * noise), is_accurate)
+
+
+def flat_direction(task: Task, whitening: Array) -> Array | None:
+    """In which the likelihood does not change, if there is one: how much each coefficient takes part."""
+    lengths = np.square(whitening).sum(axis=0) * task.prepared.classes.min()
+    if not task.federation.exceeds(lengths.max(), _FLAT, 1e-3):
+        return None
+    longest = np.abs(whitening[:, lengths > lengths.max() / 1e4])
+    return np.asarray((longest / longest.max(axis=0)).max(axis=1))
+
+
+def secant_update(inverse: Array, move: Array, fall: Array) -> Array:
+    """BFGS: the inverse information, corrected by how far the score fell along the last move."""
+    if (curvature := move @ fall) <= 0:
+        return inverse
+    along = inverse @ fall
+    crossed = np.outer(along, move)
+    return np.asarray(
+        inverse + ((1 + fall @ along / curvature) * np.outer(move, move) - crossed - crossed.T) / curvature
+    )

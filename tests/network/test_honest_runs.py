@@ -1,0 +1,63 @@
+"""Checking refuses no honest run, though machines round differently, and changes no result."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.honest_runs import MACHINES, MODELS, endings
+from common.protocol.policy import Policy
+from server.app import coordinate
+from tests.support import inline_network, run, synthetic_table, write_study
+
+
+def test_hospitals_with_other_processors_and_libraries_refuse_nothing():
+    assert list(endings("pte", None, 3, 0, range(5))) == ["finished"] * 5
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the other kernels are x86's")
+def test_those_machines_do_differ_in_the_last_bits():
+    program = "import numpy as np; a = np.random.default_rng(0).random((99, 99)); print(hash(np.linalg.inv(a).sum()))"
+    runs = (subprocess.check_output([sys.executable, "-c", program], env=os.environ | one) for one in MACHINES)
+    assert len(set(runs)) > 1
+
+
+@pytest.fixture
+def sloppy_arithmetic(monkeypatch):
+    """Every party's logarithms and matrix functions are off by their own few bits, and eigenvectors by their signs."""
+    random, eigh = np.random.default_rng(0), np.linalg.eigh
+
+    def off(result):
+        if np.asarray(result).dtype != np.float64:
+            return result
+        return result * (1 + 1e-15 * random.uniform(-1, 1, np.shape(result)))
+
+    def sloppy_eigh(matrix, **options):
+        sizes, directions = eigh(off(matrix), **options)
+        return sizes, directions * random.choice([-1, 1], len(sizes))
+
+    for module, name in ((np, "log"), (np, "log1p"), (np.linalg, "inv"), (np.linalg, "cholesky")):
+        exact = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda value, exact=exact: off(exact(value)))
+    monkeypatch.setattr(np.linalg, "eigh", sloppy_eigh)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("model", [MODELS[place] for place in (2, 3, 4, 6, 9)], ids=" ".join)
+def test_ties_between_identical_variables_are_settled_the_coordinators_way(tmp_path, sloppy_arithmetic, model, classes):
+    table = synthetic_table(1500, classes).assign(x1=lambda table: np.exp(table["x1"]))
+    study = write_study(tmp_path, table.assign(x6=table["x1"], x7=table["x1"]))
+    ridge = ["model.ridge=1"] * (model[-1] == "folds=3")
+    with inline_network(tmp_path, *study, *model, *ridge, policy=Policy(), checks=True) as (grid, job):
+        assert coordinate(grid, job).results.metrics["test"].auc > 0.65
+
+
+def test_a_checked_run_gives_the_results_of_an_unchecked_one(tmp_path):
+    arguments = [*write_study(tmp_path, synthetic_table()), "compare=[glm]", "test_sites=2", "sites=2"]
+    with inline_network(tmp_path, *arguments, checks=True) as (grid, job):
+        checked = coordinate(grid, job).results
+    unchecked, _ = run(tmp_path, *arguments)
+    assert (checked.metrics, checked.by_hospital) == (unchecked.metrics, unchecked.by_hospital)
