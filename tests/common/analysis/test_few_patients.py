@@ -87,7 +87,7 @@ def test_folds_sum_no_number_that_few_of_a_fold_have_and_ask_for_no_matrix(tmp_p
 
 def test_a_fold_with_a_few_events_is_not_run_and_nor_is_one_that_would_give_it_away(tmp_path):
     table = synthetic_table(1500)
-    table.loc[120:, "y"] = 0
+    table.loc[85:, "y"] = 0
     results, sums = asked(tmp_path, table, "model=glm", "model.ridge=1", "folds=5")
     (events,) = (total.classes[:, 1] for question, total in sums if isinstance(question, FoldCensus))
     (note,) = (note for note in results.notes if "were not run" in note)
