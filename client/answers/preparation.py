@@ -36,21 +36,29 @@ def flow(cohort: Cohort, _: Flow) -> FlowCounts:
 
 
 def _present(cohort: Cohort, groups: Array, count: int) -> Array:
-    """[groups, features], from each patient's group. `count` is for those in none."""
-    missing = [np.bincount(groups[np.isnan(values)], minlength=count + 1) for values in cohort.patients.values.T]
-    return np.asarray((np.bincount(groups, minlength=count + 1) - missing).T[:count])
+    """[groups, 2, features], from each patient's group. `count` is for those in none."""
+    sizes = np.bincount(groups, minlength=count + 1)
+    present = np.zeros((count + 1, 2, len(cohort.study.features)), np.int64)
+    for place, (feature, values) in enumerate(zip(cohort.study.features, cohort.patients.values.T, strict=True)):
+        if feature.kind == "number":
+            missing, zero = (np.bincount(groups[some], minlength=count + 1) for some in (np.isnan(values), values == 0))
+            present[:, 0, place], present[:, 1, place] = sizes - missing, sizes - missing - zero
+    return present[:count]
 
 
 def census(cohort: Cohort, question: Census) -> CensusCounts:
     outcome, classes, role = cohort.patients.outcome, len(cohort.study.classes), cohort.plan.roster[cohort.name].role
     counts = [np.bincount(outcome[cohort.rows(part)], minlength=classes) for part in question.parts]
     patients = np.array([len(cohort.rows(part)) for part in cohort.settings.open_parts])
-    present = np.zeros((0, len(cohort.study.features)), np.int64)
+    present = by_class = np.zeros((0, 2, len(cohort.study.features)), np.int64)
     if question.parts:
-        by_part = cohort.cached(Census, lambda: _present(cohort, cohort.parts % (len(PARTS) + 1), len(PARTS)))
-        present = by_part[[PARTS.index(part) for part in question.parts]]
+        cells = (len(PARTS) * classes, cohort.parts.astype(np.intp) * classes + outcome)
+        every = cohort.cached(Census, lambda: _present(cohort, np.where(cohort.parts < 0, *cells), cells[0]))
+        every = every.reshape(len(PARTS), classes, 2, -1)
+        present = every[[PARTS.index(part) for part in question.parts]].sum(axis=1)
+        by_class = every[TRAIN] if question.by_class else by_class
     holders = np.outer([role == "train", role == "test"], patients > 0) * 1
-    return CensusCounts(np.array(counts, np.int64).reshape(-1, classes), holders, patients, present)
+    return CensusCounts(np.array(counts, np.int64).reshape(-1, classes), holders, patients, present, by_class)
 
 
 def fold_census(cohort: Cohort, _: FoldCensus) -> FoldCounts:

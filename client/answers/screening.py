@@ -5,17 +5,26 @@ import numpy as np
 from client.cohort import Cohort
 from common.models.design import CHUNK, chunks
 from common.protocol.questions.screening import REACH, CappedCounts, CrossProducts, Exceptions, Nesting, ProductSums
+from common.values import Array
+
+
+def _squares(columns: Array) -> Array:
+    squares = np.square(columns)
+    beyond = squares > REACH**2
+    return np.array([squares.sum(axis=0), squares.sum(axis=0, where=~beyond), np.count_nonzero(beyond, axis=0)])
 
 
 def cross_products(cohort: Cohort, question: CrossProducts) -> ProductSums:
     count = len(question.design.terms)
-    products, squares = np.zeros((count, count)), np.zeros(count)
+    products, squares = np.zeros((count, count)), np.zeros((2, 3, count))
+    to_residuals = question.whitening.T / np.linalg.norm(question.whitening, axis=1)
     for rows in chunks(cohort.rows("train")):
         white = question.design.matrix(cohort.patients.values, rows) @ question.whitening
-        squares += np.einsum("ij,ij->j", white, white)
+        for sums, columns in zip(squares, (white, white @ to_residuals), strict=True):
+            sums += _squares(columns)
         np.clip(white, -REACH, REACH, out=white)
         products += white.T @ white
-    return ProductSums(products[np.triu_indices(count, 1)], np.array([squares, products.diagonal()]))
+    return ProductSums(products[np.triu_indices(count, 1)], squares)
 
 
 def exceptions(cohort: Cohort, question: Exceptions) -> CappedCounts:

@@ -12,7 +12,7 @@ from common.command import printable
 from common.errors import ConsiliumError
 from common.models.limits import check_run_size
 from common.protocol.certificates import check_issued, from_text
-from common.protocol.plan import STOCK_FLOWER, TRUSTS_THE_COORDINATOR, Plan
+from common.protocol.plan import TRUSTS_THE_COORDINATOR, Plan
 from common.protocol.policy import EXPLANATIONS, Policy
 from common.protocol.safe_bounds import most_seeds, require_safe_bounds
 from common.settings import MAX_BIN, NetworkSettings
@@ -50,6 +50,9 @@ def _fits(plan: Plan) -> Iterator[str]:
         yield f"  {label}: {one.model.name}, with {listed}"
     if settings.local_baselines:
         yield "  the first of them again, at each hospital alone"
+    uses = settings.model_dump(include={"min_cell", "threshold", "sensitivity"})
+    listed = ", ".join(f"{key}={value}" for key, value in uses.items() if value is not None)
+    yield f"Its other settings are {listed} and explain.patients={settings.explain.patients}."
     yield from (
         f"It compares with the score {one.label}, of {len(one.items)} items." for one in plan.study.scores.values()
     )
@@ -69,14 +72,15 @@ def _who_sees_what(plan: Plan, approval: Approval) -> Iterator[str]:
     else:
         yield "Every hospital above sees those sums too, and can subtract its own share. With them this hospital checks"
         yield "the run: it answers only the question that the approved analysis asks next."
-        yield f"That does not hold if {STOCK_FLOWER}. {TRUSTS_THE_COORDINATOR}"
+        yield "(`python -m client` does so. A stock SuperNode cannot, and would trust the coordinator with rows.)"
     yield "The coordinator and every hospital get the model, which itself says something about its patients."
 
 
-def _terms(approval: Approval, policy: Policy) -> Iterator[str]:
+def _terms(plan: Plan, approval: Approval, policy: Policy) -> Iterator[str]:
     yield "\nThis hospital's policy, from site.yaml:"
     yield f"  min_sites: {policy.min_sites}. No sum covers fewer hospitals, this one included."
-    yield f"  min_cell: {policy.min_cell}. No published count or bin of a number has fewer pooled patients."
+    yield f"  min_cell: {policy.min_cell}. No published count, and no sum of values, has fewer pooled patients."
+    yield "    Whoever sees the sums does see smaller counts."
     yield "  own_results: " + (
         "yes. If all agree, the coordinator also learns this hospital's own aggregates, however few its patients."
         if policy.own_results
@@ -99,7 +103,9 @@ def _terms(approval: Approval, policy: Policy) -> Iterator[str]:
     yield f"\nThe approval covers {approval.runs} runs of this study with these models and settings,"
     yield f"this roster, today's data, {seeds},"
     yield f"the split ({shares}), cross-validation folds ({approval.folds or 'none'}),"
-    yield f"and trees up to depth {approval.max_depth} with up to {approval.max_bin} bins. Anything else is refused."
+    if plan.settings.tree_models:
+        yield f"trees up to depth {approval.max_depth} with up to {approval.max_bin} bins,"
+    yield "and nothing else."
 
 
 def _changes(approval: Approval, earlier: tuple[Approval, ...]) -> Iterator[str]:
@@ -114,6 +120,8 @@ def _changes(approval: Approval, earlier: tuple[Approval, ...]) -> Iterator[str]
             f"\nWarning: you approved this study before with other {' and '.join(k for k in changed if changed[k])}. "
             "Two runs can be subtracted, which shows the hospital or the patients by which they differ."
         )
+    if any(one.settings is None for one in same):
+        yield "\nYour approval under an earlier release has lapsed, since it did not fix the models."
     seeds = {seed for one in (approval, *same) for seed in one.seeds}
     if len(seeds) > 1 and not approval.exact and not approval.scope.split.column:
         yield (
@@ -161,7 +169,7 @@ def approve(
         *_reads(plan, len(patients)),
         *_fits(plan),
         *_who_sees_what(plan, approval),
-        *_terms(approval, policy),
+        *_terms(plan, approval, policy),
         *_changes(approval, read_approvals(folder)),
     ]
     if plan.settings.private:

@@ -39,7 +39,7 @@ def _fixed(settings: Settings) -> dict[str, Any]:
     """All but those that an approval gives a range or a ceiling for."""
     tree_size = {"max_depth", "max_bin"}
     free: dict[str, Any] = {"candidates": {"__all__": {"model": tree_size}}, "ranking": tree_size}
-    return settings.model_dump(exclude=free | dict.fromkeys(("seed", "folds", "min_cell"), True))
+    return settings.model_dump(exclude=free | dict.fromkeys(("seed", "folds"), True))
 
 
 class Approval(Value):
@@ -59,7 +59,7 @@ class Approval(Value):
     """Its digest."""
     runs: NonNegativeInt = 0
     used: tuple[str, ...] = ()
-    """The runs that it has covered so far."""
+    """The runs that it has covered so far, each with its plan's digest, since the coordinator chooses their names."""
 
     @classmethod
     def of(cls, plan: Plan, data: bytes) -> "Approval":
@@ -91,7 +91,6 @@ class Approval(Value):
             and self.settings is not None
             and needed.settings is not None
             and _fixed(needed.settings) == _fixed(self.settings)
-            and needed.settings.min_cell >= self.settings.min_cell
             and needed.saved_model == self.saved_model
         )
 
@@ -127,8 +126,12 @@ def record(folder: Path, approval: Approval) -> None:
         approvals.append(approval)
 
 
+def _counted_as(plan: Plan, run: str) -> str:
+    return f"{run} {plan.digest().hex()[:32]}"
+
+
 def _open_to(approvals: Iterable[Approval], plan: Plan, run: str) -> list[Approval]:
-    needed = Approval.of(plan, b"")
+    needed, run = Approval.of(plan, b""), _counted_as(plan, run)
     return [one for one in approvals if one.covers(needed) and (run in one.used or len(one.used) < one.runs)]
 
 
@@ -142,6 +145,7 @@ def count_run(folder: Path, plan: Plan, run: str, data: bytes) -> None:
     with _changing(folder) as approvals:
         if not (usable := [one for one in _open_to(approvals, plan, run) if one.data == data.hex()]):
             raise Refusal(Reason.NOT_APPROVED)
+        run = _counted_as(plan, run)
         if not any(run in one.used for one in usable):
             approvals[approvals.index(usable[0])] = usable[0].model_copy(update={"used": (*usable[0].used, run)})
 

@@ -5,11 +5,12 @@ import numpy as np
 from common.analysis.evaluation.measurement import Measured, find_grids, measure
 from common.analysis.federation import Federation
 from common.analysis.fitting import Fitted
+from common.analysis.moments import few_have
 from common.analysis.preparation import Prepared, prepare
 from common.analysis.training import train
 from common.errors import NoFit
 from common.models.predictors import Model
-from common.privacy.small_counts import is_small, withheld_rows
+from common.privacy.small_counts import withheld_rows
 from common.protocol.questions.preparation import FoldCensus, Slice
 from common.protocol.questions.training import FOLD, Fold
 from common.settings import Candidate
@@ -37,7 +38,7 @@ def _safeguards(trainers: Federation, prepared: Prepared, count: int) -> tuple[A
             "over it would say too much of them. Use fewer folds."
         )
     counts = trainers.total(FoldCensus())
-    return withheld_rows(counts.classes, min_cell), np.asarray(is_small(counts.present, min_cell).any(axis=0))
+    return withheld_rows(counts.classes, min_cell), few_have(counts.present, min_cell)
 
 
 def cross_validate(

@@ -1,11 +1,14 @@
 """What every training algorithm is given and returns, and the rule that stops it."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
 from pydantic import Field
 
 from common.analysis.federation import Federation
 from common.analysis.preparation import FEWEST_TO_TUNE_ON, Prepared
+from common.draws import uniforms
 from common.models.design import Design
 from common.models.predictors import Model
 from common.settings import Settings
@@ -59,6 +62,12 @@ class Task:
     @property
     def base_margins(self) -> Array:
         return self.study.kind.base_margins(self.prepared.classes)
+
+    def first_slopes(self, rows: int, terms: int) -> Array:
+        """0, but not in a fold: at one point, the main fit's gradient less the fold's would be the fold's patients'."""
+        if self.precedent is None:
+            return np.zeros((rows, terms))
+        return np.asarray((2 * uniforms(rows * terms, "start", self.name).reshape(rows, terms) - 1) / math.sqrt(terms))
 
     def progress(self, done: int, most: int) -> None:
         self.federation.exchange.progress(self.name, done, most)

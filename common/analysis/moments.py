@@ -6,6 +6,7 @@ import numpy as np
 
 from common.analysis.federation import Federation
 from common.parts import Part
+from common.privacy.small_counts import is_small
 from common.protocol.questions.preparation import Moments, MomentSums
 from common.study import Study
 from common.study.features import Feature
@@ -38,6 +39,11 @@ def level_counts(feature: Feature, first_column: int, spread: Spread) -> Array:
 def numbers_where(study: Study, features: Array) -> tuple[int, ...]:
     """The columns of the numbers among these features, given as a mask."""
     return tuple(place for place, column in enumerate(study.columns) if column.numeric and features[column.feature])
+
+
+def few_have(present: Array, min_cell: int) -> Array:
+    """For each feature, from counts [..., 2, features]: whether any is small."""
+    return np.asarray(is_small(present, min_cell).reshape(-1, present.shape[-1]).any(axis=0))
 
 
 def pooled_spread(federation: Federation, parts: tuple[Part, ...], omitted: tuple[int, ...]) -> Spread:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from common.analysis.federation import Federation
-from common.analysis.moments import Spread, numbers_where, pooled_spread
+from common.analysis.moments import Spread, few_have, numbers_where, pooled_spread
 from common.analysis.quantiles import Cells, column_cells
 from common.errors import NoFit
 from common.parts import PARTS, Part
@@ -65,7 +65,7 @@ def overview_of(federation: Federation) -> Overview:
     study, parts, min_cell = federation.study, federation.settings.open_parts, federation.settings.min_cell
     census = federation.total(Census(parts=parts))
     # The first part is summed alone too, for the model, so the rest follows by subtraction.
-    few = is_small(census.present.sum(axis=0), min_cell) | is_small(census.present[1:].sum(axis=0), min_cell)
+    few = few_have(np.array([census.present.sum(axis=0), census.present[1:].sum(axis=0)]), min_cell)
     omitted = numbers_where(study, few)
     spread = pooled_spread(federation, parts, omitted)
     known = spread._replace(present=np.where(np.isin(range(len(study.columns)), omitted), 0, spread.present))

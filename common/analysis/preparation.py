@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from common.analysis.federation import Federation
-from common.analysis.moments import Spread, numbers_where, pooled_spread
+from common.analysis.moments import Spread, few_have, numbers_where, pooled_spread
 from common.errors import NoFit
 from common.models.design import Design, Term
 from common.parts import Part
-from common.privacy.small_counts import is_small
 from common.protocol.questions.preparation import Census
 from common.settings import FeatureGroup
 from common.study import Study
@@ -23,6 +24,8 @@ class Prepared:
     classes: Array
     validation: Array
     spread: Spread
+    fewest_in_a_class: Array
+    """For each number, the least count above 0 of a class's patients who have a value, or one that is not 0."""
 
     @property
     def patients(self) -> int:
@@ -48,15 +51,16 @@ def _require_every_class(federation: Federation, classes: Array) -> None:
 
 def prepare(federation: Federation, part: Part = "train", borrowed: tuple[Spread, Array] | None = None) -> Prepared:
     """`borrowed` is a spread and a mask of features, whose numbers take its mean and deviation and are not summed."""
-    census, study = federation.total(Census(parts=(part, "validation"))), federation.study
+    census, study = federation.total(Census(parts=(part, "validation"), by_class=part == "train")), federation.study
     if part == "train":
         _require_every_class(federation, census.classes[0])
-    few = is_small(census.present[0], federation.settings.min_cell)
+    few = few_have(census.present[0], federation.settings.min_cell)
     spread = pooled_spread(federation, (part,), numbers_where(study, few | borrowed[1] if borrowed else few))
     if borrowed:
-        places = list(numbers_where(study, borrowed[1] & ~few & (census.present[0] > 0)))
+        places = list(numbers_where(study, borrowed[1] & ~few & (census.present[0, 1] > 0)))
         spread.mean[places], spread.deviation[places] = borrowed[0].mean[places], borrowed[0].deviation[places]
-    return Prepared(census.classes[0], census.classes[1], spread)
+    fewest = np.where(census.by_class > 0, census.by_class, np.inf).min(axis=(0, 1), initial=np.inf)
+    return Prepared(census.classes[0], census.classes[1], spread, fewest)
 
 
 def too_often_missing(federation: Federation, prepared: Prepared) -> set[int]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from common.errors import ConsiliumError
 
-PROTOCOL = 2
+PROTOCOL = 3
 SERVICE, METHOD = "consilium.Grid", "Join"
 MAX_MESSAGE = 256 * 2**20
 MAX_PAYLOAD = MAX_MESSAGE - 4096

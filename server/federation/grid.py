@@ -61,6 +61,12 @@ def _certificate_of(stream: Any) -> x509.Certificate:
     return from_text(stream.auth_context()["x509_pem_cert"][0].decode())
 
 
+def _report_unless_interrupted(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Ctrl-C lands in whichever task is running. It stops the run by itself, and needs no traceback."""
+    if not isinstance(context.get("exception"), KeyboardInterrupt):
+        loop.default_exception_handler(context)
+
+
 class GrpcGrid(LockstepGrid):
     """Each connection is a new node, as in Flower. The event loop runs only while the caller waits on the grid."""
 
@@ -75,6 +81,7 @@ class GrpcGrid(LockstepGrid):
         self._stopping = asyncio.Event()
         wire.keep_freed_memory()
         self._loop = asyncio.new_event_loop()
+        self._loop.set_exception_handler(_report_unless_interrupted)
         try:
             self.port: int = self._loop.run_until_complete(self._start(identity, listen, keepalive_s))
         except ConsiliumError:

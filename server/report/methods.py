@@ -131,7 +131,7 @@ def _judging(results: Results) -> Iterator[str]:
         yield "Other predictors were judged on the same patients, and their AUCs compared by DeLong's paired test."
     if results.cross_validation:
         kind = "Leave-one-hospital-out" if settings.folds == "hospitals" else f"{settings.folds}-fold"
-        yield f"{kind} cross-validation repeated every learned step inside each fold."
+        yield f"{kind} cross-validation repeated imputation, scaling and all that learns from outcomes in each fold."
     if results.explanation:
         yield "Importance is the mean absolute SHAP value, summed at the hospitals."
 

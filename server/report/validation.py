@@ -162,5 +162,8 @@ def cross_validation_section(results: Results) -> Section:
 
     rows.append(["Mean ± SD", *map(mean, keys)])
     header = ["Hospital left out" if results.settings.folds == "hospitals" else "Fold", *(NAMES[key] for key in keys)]
-    note = "Every learned step is repeated inside each fold. Test patients take no part. A mean covers the folds shown."
+    note = (
+        "Every step that learns from outcomes is repeated inside each fold. Test patients take no part. A mean covers "
+        "the folds shown."
+    )
     return Section("Cross-validation", [Table("cross-validation", "Each held-out fold", header, rows, note)])

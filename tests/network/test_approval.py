@@ -9,12 +9,13 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from client.commands.approve import approve
 from client.commands.audit import print_audit
-from client.gate.approval import APPROVALS_FILE
+from client.gate.approval import APPROVALS_FILE, Approval, count_run, record
 from client.gate.audit import AUDIT_FILE
 from common.errors import ConsiliumError
 from common.protocol.certificates import Identity, fingerprint
 from common.protocol.messages import Payload, addressed
-from common.protocol.policy import Policy
+from common.protocol.plan import Plan
+from common.protocol.policy import Policy, Refusal
 from server.federation.messenger import Declined
 from simulation.network import DATA, add_hospital
 from tests.network.deployment import CONSENTING, TRAINING, Deployment, interrupted_run, kind_of
@@ -68,6 +69,7 @@ def approve_all(deployment, seeds=None, max_depth=None, max_bin=None):
         "compare=[mlp]",
         "threshold=0.3",
         "features=discrete",
+        "min_cell=6",
     ],
 )
 def test_what_was_not_approved_is_refused_and_logged(deployment, argument):
@@ -318,3 +320,15 @@ def test_a_plan_that_could_single_a_patient_out_is_refused_even_if_it_was_approv
     with pytest.raises(Declined, match="could single a patient out"):
         deployment.inline(*arguments, "min_cell=1")
     assert last(deployment) == ("Open", "refused: unsafe") and not sums_sent(deployment)
+
+
+def test_another_plan_under_a_used_runs_name_counts_as_another_run(deployment):
+    job, north = deployment.job(), deployment.network / "north"
+    first = Plan(study=job.study, roster=job.roster, settings=job.settings, own_results=False)
+    second = first.model_copy(update={"settings": job.settings.model_copy(update={"seed": 1})})
+    (north / APPROVALS_FILE).unlink()
+    record(north, Approval.of(first, b"data").model_copy(update={"seeds": (0, 1)}))
+    for _ in range(2):
+        count_run(north, first, "run", b"data")
+    with pytest.raises(Refusal, match="not_approved"):
+        count_run(north, second, "run", b"data")

@@ -39,16 +39,16 @@ def test_from_enrolment_to_a_report_under_the_default_policy_and_on_to_the_next_
             table.iloc[place::3].to_csv(site / "patients.csv", index=False)
         hospitals = {name: client(name) for name in NAMES}
 
-        assert "north, south, west each decline: it has not approved" in server(study, "model=glm", "out=a", code=1)
-        for approving in [client(name, "approve", "--yes") for name in NAMES]:
-            assert "Approved." in approving.ends()
         for model in ("glm", "logistic"):
+            assert "north, south, west each decline: it has not approved" in server(study, f"model={model}", code=1)
+            for approving in [client(name, "approve", "--yes") for name in NAMES]:
+                assert "Approved." in approving.ends()
             server(study, f"model={model}", f"out={model}")
             results = json.loads((hub / model / "results.json").read_text())
             assert results["metrics"]["test"]["auc"] > 0.7 and results["explanation"] and not results["own_results"]
             assert (hub / model / "report.html").stat().st_size
         assert all(hospital.running for hospital in hospitals.values())
-        assert "1 refusals" in client("north", "audit").ends()
+        assert "2 refusals" in client("north", "audit").ends()
 
         server("remove", "west")
         assert "west" not in server("list")

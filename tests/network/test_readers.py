@@ -104,13 +104,13 @@ def test_a_reader_of_the_information_matrix_gets_rows_from_exact_totals_and_none
 # A coordinator that picks the weights.
 
 
-def rows_read_by_steep_weights(federation, seed):
+def rows_read_by_steep_weights(federation):
     """Under a steep enough model, the score sums the rows on one side of a cut. Spans are halved to single rows."""
     design = Design.unscaled(federation.study.columns).model_copy(update={"imputes": True})
-    direction = np.random.default_rng(seed).normal(size=len(design.terms))
+    direction = np.random.default_rng(0).normal(size=len(design.terms))
 
     def above(cut):
-        model = LinearModel(design=design, weights=3000 * np.append(-cut, direction)[None])
+        model = LinearModel(design=design, weights=1e12 * np.append(-cut, direction)[None])
         return -federation.total(
             NewtonStep(model=model, whitening=np.eye(1 + len(direction)), with_information=False)
         ).score
@@ -120,28 +120,28 @@ def rows_read_by_steep_weights(federation, seed):
         spans = [(-600, above(-600), 600, above(600))]
         while spans:
             low, from_low, high, from_high = spans.pop()
-            count, *row = from_low - from_high
-            if abs(count - 1) < 1e-3 and np.allclose(row, np.rint(row), atol=0.05):
-                rows.append(row)
-            elif count > 0.9 and high - low > 1e-3:
-                for cut in low + (high - low) * np.array([0.5, 0.3, 0.7, 0.1, 0.9]):
-                    if abs((middle := above(cut))[0] - round(middle[0])) < 1e-4:  # No patient lies at the cut.
-                        break
+            if (count := round(from_low[0] - from_high[0])) == 1 or (count and high - low < 1e-6):
+                rows.append((from_low - from_high)[1:] / count)
+            elif count:
+                middle = above(cut := (low + high) / 2)
                 spans += [(low, from_low, cut, middle), (cut, middle, high, from_high)]
     return design, {tuple(np.rint(row)) for row in rows}
 
 
 @pytest.mark.parametrize("checks", [False, True])
-def test_a_coordinator_that_picks_the_weights_reads_the_rows_unless_hospitals_check(tmp_path, shared_data, checks):
+def test_a_coordinator_that_picks_the_weights_reads_the_rows_unless_hospitals_check(
+    tmp_path, shared_data, monkeypatch, checks
+):
+    monkeypatch.setattr(NewtonStep, "precision", lambda *_: {})  # Exact sums, so that only checking stands in its way.
     arguments = stroke(shared_data, 5)
     with inline_network(tmp_path, *arguments, policy=Policy(), checks=checks) as (grid, job):
         federation = Federation(open_run(grid, job))
         overview_of(federation)
-        (design, read), (_, more) = (rows_read_by_steep_weights(federation, seed) for seed in range(2))
+        design, read = rows_read_by_steep_weights(federation)
     values, _ = training_rows(tmp_path, arguments)
     assert len(values) == 1211
-    known = [tuple(row) in read | more for row in design.matrix(values, np.arange(len(values)))]
-    assert sum(known) == 0 if checks else sum(known) > 1100, sum(known)
+    known = [tuple(row) in read for row in design.matrix(values, np.arange(len(values)))]
+    assert sum(known) == (0 if checks else 1211)
 
 
 # A hidden unit that one patient turns on.

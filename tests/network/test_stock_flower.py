@@ -20,7 +20,7 @@ from tests.network.processes import free_port, until
 from tests.support import ROOT, synthetic_table
 
 # An exchange costs seconds, so these runs leave out all that they can. No score grid is refined below `min_cell`.
-BRIEF = ["split.validation=0", "split.test=0", "threshold=0.3", "min_cell=1000", "model.early_stopping=0"]
+BRIEF = ["split.validation=0", "split.test=0", "threshold=0.3", "min_cell=100", "model.early_stopping=0"]
 RUNS = {
     "LocalUpdate": ["model=logistic", "averaging=plain", "model.rounds=2", *BRIEF],
     "Histograms": ["model=xgboost", "model.trees=2", "model.max_depth=2", "model.colsample_bytree=1", *BRIEF],
@@ -42,7 +42,8 @@ def start_flower(deployment, party, *arguments):
 def test_fedavg_and_boosting_give_the_same_models_as_on_grpc_with_masks_on(tmp_path):
     table, policy = synthetic_table(400)[["smoker", "ward", "y"]], Policy(min_sites=2, tree_histograms=True)
     with Deployment(tmp_path, ("north", "south"), policy, table, approved=False) as deployment:
-        deployment.approve(*BRIEF)
+        for arguments in RUNS.values():
+            deployment.approve(*arguments)
         port, local = free_port(), ["--insecure", "--host", "127.0.0.1", "--port"]
         link = ["flower-superlink", *local, port, "--disable-runtime-dependency-installation"]
         superlink = start_flower(deployment, "link", *link)

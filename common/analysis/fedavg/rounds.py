@@ -70,9 +70,9 @@ def point_at(task: Task, weights: Array) -> Point:
 
 
 def start_of_linear(task: Task, design: Design) -> Array:
-    """The vector that predicts the pooled class shares."""
+    """The vector that predicts the pooled class shares, or in a fold lies near it."""
     base = task.base_margins
-    return np.append(np.zeros(len(base) * len(design.terms)), base)
+    return np.append(task.first_slopes(len(base), len(design.terms)), base)
 
 
 def as_linear(design: Design, vector: Array) -> LinearModel:

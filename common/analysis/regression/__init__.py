@@ -15,17 +15,15 @@ from common.analysis.regression.information import (
     refined,
     secant_update,
 )
-from common.analysis.screening import carriers, screen
+from common.analysis.regression.terms import terms_for
 from common.errors import NoFit
 from common.models.design import Term
 from common.models.predictors import LinearModel
-from common.privacy.small_counts import is_small
 from common.protocol.questions.training import NewtonStep
 from common.settings import GlmSettings
 from common.study import Study
 from common.values import Array
 
-MAX_TERMS = 2000
 _CONVERGED, _NEAR = 1e-6, 0.005
 """Steps, in standard errors: the last one, and the longest after which the information need not be asked again."""
 _SCORES_ONLY = 20
@@ -37,31 +35,6 @@ _SEPARATION = (
     "Separation: some values of {} predict the outcome perfectly, so the regression has no finite fit. Remove a "
     "variable, merge levels, or set model.ridge=1."
 )
-
-
-def _screened(task: Task) -> tuple[Screened, list[str], list[str]]:
-    """With notes and warnings. A category's reference is its first level that enough patients have."""
-    every, fewest, counts = task.study.columns, task.settings.min_cell, carriers(task)
-    levels = [place for place in task.columns if every[place].level is not None and counts[place] >= fewest]
-    references = {every[place].feature: place for place in reversed(levels)}
-    present = task.prepared.spread.present
-    constant = {place for place in task.columns if not counts[place] and not is_small(present[place], fewest)}
-    columns = [place for place in task.columns if place not in constant and place not in references.values()]
-    if not 0 < len(columns) < MAX_TERMS / (len(task.study.classes) - 1):
-        raise NoFit(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
-    screened, notes, warnings = screen(task, task.prepared.standardised(task.study, columns)), [], []
-    if constant:
-        names = ", ".join(every[place].name for place in sorted(constant))
-        notes.append(f"Left out of the regression, since they do not vary: {names}.")
-    if references:
-        notes.append(f"Reference levels: {', '.join(every[place].name for place in sorted(references.values()))}.")
-    if screened.left_out:
-        warnings.append(
-            f"Left out of the regression, since each would rest on fewer than {fewest} patients (min_cell): "
-            f"{', '.join(screened.left_out)}. Such a level counts as its reference. If a number's extreme values are "
-            "mistakes, give it a `range` in the study."
-        )
-    return screened, notes, warnings
 
 
 def _culprits(study: Study, terms: Sequence[Term], direction: Array) -> str:
@@ -81,8 +54,7 @@ class _Optimum(NamedTuple):
 def _optimum(task: Task, screened: Screened, penalty: Array, max_steps: int) -> _Optimum:
     """An exact score and a rough information matrix lead to the exact optimum."""
     federation, design, counts = task.federation, screened.design, task.prepared.classes
-    start = np.zeros((len(counts) - 1, 1 + len(design.terms)))
-    start[:, 0] = np.log(counts[1:] / counts[0])
+    start = np.column_stack([np.log(counts[1:] / counts[0]), task.first_slopes(len(counts) - 1, len(design.terms))])
     # A step in log-odds for each unit of a flag, and for each standard deviation of a number.
     unit = np.array([1, *(1 if term.numeric else 1 / term.scale for term in design.terms)])
     ascent, earlier = Ascent(federation, start), earlier_whitening(task.precedent, design)
@@ -123,7 +95,7 @@ def _optimum(task: Task, screened: Screened, penalty: Array, max_steps: int) -> 
 
 
 def fit(task: Task, settings: GlmSettings) -> Fitted:
-    (screened, notes, warnings), kind = _screened(task), task.study.kind
+    (screened, notes, warnings), kind = terms_for(task), task.study.kind
     design, prefixes = screened.design, kind.term_prefixes()
     names = [term.name for term in design.terms]
     penalty = np.tile([0.0] + [settings.ridge] * len(names), len(prefixes))
@@ -137,9 +109,11 @@ def fit(task: Task, settings: GlmSettings) -> Fitted:
         coefficients=in_own_units(
             [prefix + term for prefix in prefixes for term in terms], design, beta, whitening @ whitening.T
         ),
-        notes=tuple(notes),
-        warnings=tuple(warnings),
-        weighted_deviations=dict(zip(names, deviations, strict=True)),
+        notes=notes,
+        warnings=warnings,
+        weighted_deviations={
+            term.name: sd for term, sd in zip(design.terms, deviations, strict=True) if not term.shape
+        },
         screened=screened,
         whitening=whitening,
     )

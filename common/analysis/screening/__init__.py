@@ -11,6 +11,7 @@ from common.analysis.screening.flags import redundant_flags
 from common.errors import NoFit
 from common.models.curvature import restricted
 from common.models.design import Design
+from common.privacy.small_counts import is_small
 from common.values import Array
 
 MOST_COLUMNS = 1000
@@ -21,7 +22,10 @@ def carriers(task: Task) -> Array:
     """For each column: how many patients have the number, or the rarer side of the flag. 0 where nothing varies."""
     spread = task.prepared.spread
     rarer = np.where([column.numeric for column in task.study.columns], 1, np.minimum(spread.mean, 1 - spread.mean))
-    return np.asarray(np.rint(spread.present * rarer) * (spread.deviation > 0))
+    counts = np.rint(spread.present * rarer) * (spread.deviation > 0)
+    # The first gradient is a number's sum over each class, so the class with the fewest decides.
+    by_class = task.prepared.fewest_in_a_class[[column.feature for column in task.study.columns]]
+    return np.asarray(np.where(is_small(by_class, task.settings.min_cell) & (counts > 0), by_class, counts))
 
 
 def _carried(task: Task, places: Sequence[int]) -> list[int]:
@@ -65,9 +69,9 @@ def screen(task: Task, design: Design) -> Screened:
     if task.precedent and task.precedent.screened:
         kept, covariance = _as_before(design, order, task.precedent.screened)
     elif 0 < len(order) <= MOST_COLUMNS:
-        covariance, thin = rough_covariance(task, design.only(order), variances[order])
-        rows = [row for row in np.argsort(order) if not thin[row]]
-        kept, covariance = [order[row] for row in rows], restricted(covariance, rows)
+        rows, covariance = rough_covariance(task, design.only(order), variances[order])
+        kept = [order[row] for row in rows]
+        kept, covariance = sorted(kept), restricted(covariance, np.argsort(kept).tolist())
     else:
         kept = sorted(order)
         covariance = variances[kept]

@@ -7,32 +7,42 @@ import numpy as np
 
 from common.analysis.fitting import Task
 from common.models.design import Design
+from common.privacy.small_counts import is_small
 from common.protocol.questions.screening import REACH, CrossProducts
 from common.values import Array
 
 MOST_MATRICES = 4
 
 
-def rough_covariance(task: Task, design: Design, variances: Array) -> tuple[Array, Array]:
-    """With it, which columns differ from a sum of earlier ones in only a few patients."""
-    count, patients = len(variances), task.prepared.patients
-    # The largest eigenvalue of the hospitals' rounding errors, below which an eigenvalue says nothing.
-    noise = 2 * REACH**2 * np.sqrt(count * len(task.federation.hospitals) / 12) / patients
+def _rests_on_a_few(task: Task, squares: Array) -> Array:
+    """Whether a few far patients have nine tenths of each column's variance."""
+    summed, within, beyond = squares
+    return np.asarray(is_small(beyond, task.settings.min_cell) & (10 * within < summed))
+
+
+def rough_covariance(task: Task, design: Design, variances: Array) -> tuple[list[int], Array]:
+    """The terms that no few patients set apart from the others, and their covariance."""
+    federation, patients, kept = task.federation, task.prepared.patients, np.arange(len(variances))
     root = np.diag(np.sqrt(variances))  # The covariance is about root @ root.T.
-    thin, fewest = np.zeros(count, bool), task.settings.min_cell
-    for _ in range(MOST_MATRICES):
-        sums = task.federation.total(CrossProducts(design=design, whitening=np.linalg.inv(root).T * ~thin))
-        squares, held = np.where(thin, patients, sums.squares)  # Nothing more is asked of a column once it is thin.
-        thin |= (held < REACH**2 * (fewest - 0.5)) & (squares > 2 * np.maximum(held, REACH**2))
-        white = np.diag(squares.astype(np.float64))
-        white[np.triu_indices(count, 1)] = sums.products
+    for matrix in range(MOST_MATRICES):
+        sums = federation.total(CrossProducts(design=design.only(kept.tolist()), whitening=np.linalg.inv(root).T))
+        if not matrix:
+            has_far_values = sums.squares[0, 2] > 0
+        # Of two near twins, the later shows it against the earlier, unless the earlier has the odd value and it is far.
+        thin, by_all = (_rests_on_a_few(task, squares) for squares in sums.squares)
+        thin = thin if thin.any() else by_all & has_far_values[kept]
+        white = np.diag(sums.squares[0, 0])
+        white[np.triu_indices(len(kept), 1)] = sums.products
         sizes, directions = np.linalg.eigh(white / patients, UPLO="U")
-        is_resolved = task.federation.exceeds(sizes[0], 3 * noise)
-        if (
-            blurred := ~task.federation.exceeding(sizes, 1.2 * noise)
-        ).any():  # Only their sum is known, from the diagonal.
+        # The largest eigenvalue of the hospitals' rounding errors, below which an eigenvalue says nothing.
+        noise = 2 * REACH**2 * np.sqrt(len(kept) * len(federation.hospitals) / 12) / patients
+        if (blurred := ~federation.exceeding(sizes, 1.2 * noise)).any():  # Only their sum is known, from the diagonal.
             sizes[blurred] = max(sizes[blurred].mean(), min(noise, 1) / 10)
         root = root @ np.linalg.cholesky((directions * sizes) @ directions.T)
-        if is_resolved or task.federation.exceeds(max(sizes.min() / 0.5, 1e-3 / np.diag(root).min()), 1):
+        if thin.any():
+            kept, root = kept[~thin], np.linalg.cholesky(root[~thin] @ root[~thin].T)
+            if not len(kept):
+                break
+        elif matrix and federation.exceeds(max(sizes.min() / 0.5, 1e-3 / np.diag(root).min()), 1):
             break
-    return root @ root.T, thin
+    return kept.tolist(), root @ root.T

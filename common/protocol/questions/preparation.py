@@ -31,23 +31,26 @@ class CensusCounts(NamedTuple):
     patients: Array
     """[every open part]"""
     present: Array
-    """[parts, features]"""
+    """[parts, 2, features]: of a number, how many have a value, and how many one that is not 0"""
+    by_class: Array
+    """[classes, 2, features]: the same for training patients, if `by_class` is asked"""
 
 
 class Census(Sum[CensusCounts]):
     """Discloses how many patients and hospitals each part has; and in `parts`, how many have each outcome and value."""
 
     parts: tuple[Part, ...]
+    by_class: bool = False
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
-        return (*self.parts, *plan.settings.open_parts)
+        return (*self.parts, *plan.settings.open_parts, *PARTS[: self.by_class])
 
 
 class FoldCounts(NamedTuple):
     classes: Array
     """[folds, classes]"""
     present: Array
-    """[folds, features]"""
+    """[folds, 2, features], as in `CensusCounts`"""
 
 
 class FoldCensus(Sum[FoldCounts]):

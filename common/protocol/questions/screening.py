@@ -19,7 +19,7 @@ class ProductSums(NamedTuple):
     products: Array
     """Above the diagonal of [columns, columns], of values held within REACH"""
     squares: Array
-    """[(as they are, held within REACH), columns]"""
+    """[(whitened columns, each column less all the others), (summed, summed within REACH, count beyond), columns]"""
 
 
 class CrossProducts(Sum[ProductSums]):

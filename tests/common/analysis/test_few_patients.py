@@ -15,9 +15,11 @@ from common.models.saved import SavedModel
 from common.models.trees import Bins, Forest, Trees
 from common.privacy.small_counts import is_small
 from common.protocol.policy import Policy
+from common.protocol.questions.averaging import Gradient
 from common.protocol.questions.evaluation import CalibrationStep, Errors, Overlaps, PlacementDifferences, Tally
 from common.protocol.questions.preparation import CountBelow, FoldCensus, Moments
 from common.protocol.questions.screening import CrossProducts
+from common.protocol.questions.training import NewtonStep
 from common.study import load_study
 from server.app import coordinate
 from tests.support import inline_network, recorded, run, synthetic_table, totals, write_study
@@ -57,10 +59,11 @@ def test_a_class_of_a_few_training_patients_is_not_fitted(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["model=logistic", "model=glm"])
-def test_a_value_that_one_patient_has_enters_no_total(tmp_path, model):
+@pytest.mark.parametrize("others", [np.nan, 0])
+def test_a_value_that_one_patient_has_enters_no_total(tmp_path, model, others):
     table, seen = with_parts(synthetic_table(600)), []
     for value in (1.234, 56.78):
-        table["x5"] = np.where(table.index == 0, value, np.nan)
+        table["x5"] = np.where(table.index == 0, value, others)
         results, sums = asked(tmp_path, table, model, "split.column=part")
         seen.append(everything(sums))
     assert seen[0] == seen[1] and results.patients.variables["x5"].mean is None
@@ -184,3 +187,11 @@ def test_saved_trees_cannot_give_one_patient_the_shap_values(tmp_path, monkeypat
         results, _ = run(tmp_path, *write_study(tmp_path, table), saved, "explain.patients=999", f"min_cell={min_cell}")
         found[min_cell, value] = 400 * results.explanation.importance["x1"][0]
     assert found[1, 1] - found[1, -1] > 1 and abs(found[5, 1] - found[5, -1]) < 1e-5
+
+
+@pytest.mark.parametrize("model", ["model=logistic", "model=glm"])
+def test_no_fold_asks_for_a_gradient_where_the_main_fit_or_another_fold_did(tmp_path, model):
+    _, sums = asked(tmp_path, synthetic_table(900), model, "folds=3")
+    points = [getattr(one, "model", one).weights.ravel() for one, _ in sums if isinstance(one, NewtonStep | Gradient)]
+    assert sum(np.count_nonzero(point) == 1 for point in points) == 1  # Only the main fit starts from no slopes.
+    assert len({point.tobytes() for point in points}) == len(points)

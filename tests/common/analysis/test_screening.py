@@ -79,6 +79,18 @@ def thin_columns(table):
         "number seldom measured": {"x1": np.where(few, place + 1, np.nan)},
         "number mostly constant": {"x1": np.where(few, place + 5, 1)},
         "numbers equal but for one": {"x0": np.sin(place), "x1": np.sin(place) + (place == 9)},
+        **{
+            f"numbers equal but for one, by {gap} in {odd}": {"x0": np.sin(place), "x1": np.sin(place)}
+            | {odd: np.sin(place) + gap * (place == 9)}
+            for gap in (4, 15, 40)
+            for odd in ("x0", "x1")
+        },
+        "number that one event has": {
+            "x1": np.where((table["y"] == 0) & (place < 80) | (place == table["y"].argmax()), np.sin(place), np.nan)
+        },
+        "number that is 0 for all events but one": {
+            "x1": np.where((table["y"] == 0) | (place == table["y"].argmax()), 2 + np.sin(place), 0)
+        },
     }
 
 
@@ -106,3 +118,15 @@ def test_a_rare_level_joins_the_reference_and_the_fit_is_the_pooled_one_of_the_m
     merged = sm.Logit(table["y"], terms_of(table.replace({"ward": {rare: reference}}))).fit(disp=0)
     assert {name: one.estimate for name, one in results.coefficients.items()} == pytest.approx(dict(merged.params))
     assert f"ward={rare}" in results.warnings[0]
+
+
+def test_glm_bounds_a_number_that_one_extreme_value_would_carry_and_says_so(tmp_path):
+    table = synthetic_table(missing=0)
+    table.loc[0, "x0"] = 5000
+    study = write_study(tmp_path, table, variables={name: {"type": "number"} for name in table.filter(like="x")})
+    results, _ = run(tmp_path, *study, "model=glm", "folds=3", *EVERYONE[:2])
+    ((bounds,),) = results.shapes.values()
+    terms = table.filter(like="x").assign(x0=table["x0"].clip(bounds.low, bounds.high), intercept=1)
+    reference = sm.Logit(table["y"], terms).fit(disp=0).params
+    assert {name: one.estimate for name, one in results.coefficients.items()} == pytest.approx(dict(reference))
+    assert "Held within bounds" in results.warnings[0] and results.cross_validation.mean.auc > 0.75
