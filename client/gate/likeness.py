@@ -13,8 +13,8 @@ _TINY = 1e-12
 def _arrays_alike(own: Array, other: Array) -> bool:
     if own.shape != other.shape or own.dtype != other.dtype:
         return False
-    if np.array_equal(own, other) or own.dtype.kind != "f":
-        return np.array_equal(own, other)
+    if (is_same := own.tobytes() == other.tobytes()) or own.dtype.kind != "f":
+        return is_same
     if own.dtype == np.float32:  # Each was rounded from a float64, perhaps the other way.
         return np.allclose(other, own, rtol=4e-7, atol=1e-9)
     return np.allclose(other, own, rtol=0, atol=SLACK * np.abs(own).max() + _TINY)

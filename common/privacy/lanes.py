@@ -43,8 +43,19 @@ def _require_within(values: Array, largest: float) -> None:
         raise OverflowError("a value is not finite, or too large for a masked sum")
 
 
+def whole_number(limbs: Array) -> int:
+    return sum(value << (LIMB_BITS * place) for place, value in enumerate(limbs.tolist()))
+
+
+def limbs_of(number: int, count: int) -> list[int]:
+    return [number >> (LIMB_BITS * place) & LIMB_MASK for place in range(count)]
+
+
 def carry(limbs: Array) -> None:
     """Reduce signed limbs [n, limbs], least significant first, modulo their joint width."""
+    if len(limbs) == 1:  # As for a tag, where Python's integers are ten times as fast.
+        limbs[0] = limbs_of(whole_number(limbs[0]), limbs.shape[1])
+        return
     for place in range(limbs.shape[1] - 1):
         limbs[:, place + 1] += limbs[:, place] >> LIMB_BITS
     limbs &= LIMB_MASK

@@ -6,19 +6,26 @@ pads hide the weights. The modulus exceeds any weighted sum, so a changed number
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
-from cryptography.hazmat.primitives import constant_time
+from cryptography.hazmat.primitives import constant_time, hashes, hmac
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from common.privacy.lanes import LIMB_BITS, LIMB_MASK, LIMBS, TAG, Numbers, layout_of
-from common.privacy.masking import derived
+from common.privacy.lanes import LIMB_BITS, LIMBS, TAG, Numbers, layout_of, limbs_of, whole_number
 from common.values import Array, pack
 
 _BYTES = LIMBS[TAG] * LIMB_BITS // 8
 _MODULUS = 1 << (8 * _BYTES)
 _EXACT = 2**16
 """Numbers at a time. Products of 16-bit digits then sum exactly in float64."""
+
+
+@cache
+def _places(limbs: int) -> Array:
+    """[a weight's digits x a number's, places]: 1 where their product belongs. A limb is three digits past the last."""
+    places = np.add.outer(np.arange(4), [digit - digit // 4 for digit in range(4 * limbs)]).ravel()
+    return np.asarray(places[:, None] == np.arange(places.max() + 1), np.int64)
 
 
 def _weighted(limbs: Array, weights: Array) -> int:
@@ -29,33 +36,33 @@ def _weighted(limbs: Array, weights: Array) -> int:
         digits = block.view("<u2").astype(np.float64)
         digits[:, 3::4] = block >> 48  # The top digit has the sign.
         sums = (weights[start : start + _EXACT].T.astype(np.float64) @ digits).astype(np.int64)
-        by_place = np.zeros(3 * block.shape[1] + 4, np.int64)  # A limb is three digits past the one before.
-        np.add.at(by_place, np.add.outer(np.arange(4), [at - at // 4 for at in range(digits.shape[1])]), sums)
-        total += sum(value << (16 * place) for place, value in enumerate(by_place.tolist()))
+        for place, value in enumerate((sums.ravel() @ _places(block.shape[1])).tolist()):
+            total += value << (16 * place)
     return total
 
 
 def _tag(key: bytes, occasion: bytes, parts: Sequence[Numbers], places: Iterable[int], hospitals: int) -> int:
-    own_key = derived(key, pack((occasion, layout_of(parts))), 16)
-    stream = Cipher(algorithms.AES(own_key), modes.CTR(bytes(16))).encryptor()
+    own_key = hmac.HMAC(key, hashes.SHA256())
+    own_key.update(pack((occasion, layout_of(parts))))
+    stream = Cipher(algorithms.AES(own_key.finalize()), modes.CTR(bytes(16))).encryptor()
     pads = stream.update(bytes(_BYTES * hospitals))
-    total = sum(int.from_bytes(pads[place * _BYTES :][:_BYTES]) for place in places)
-    for part in parts:
-        weights = np.frombuffer(stream.update(bytes(8 * len(part.limbs))), "<u2")
-        total += _weighted(part.limbs, weights.reshape(-1, 4))
+    total = sum(int.from_bytes(pads[place * _BYTES : (place + 1) * _BYTES]) for place in places)
+    for width in sorted({part.limbs.shape[1] for part in parts}):
+        limbs = np.concatenate([part.limbs for part in parts if part.limbs.shape[1] == width])
+        total += _weighted(limbs, np.frombuffer(stream.update(bytes(8 * len(limbs))), "<u2").reshape(-1, 4))
     return total % _MODULUS
 
 
 def tag_for(key: bytes, occasion: bytes, parts: Sequence[Numbers], place: int, hospitals: int) -> Numbers:
     """Of the hospital in this place of its group. No two different answers may have one occasion."""
     tag = _tag(key, occasion, parts, [place], hospitals)
-    return Numbers(TAG, (), np.array([[tag >> (LIMB_BITS * limb) & LIMB_MASK for limb in range(LIMBS[TAG])]]))
+    return Numbers(TAG, (), np.array([limbs_of(tag, LIMBS[TAG])]))
 
 
 def is_genuine(key: bytes, occasion: bytes, total: Sequence[Numbers], hospitals: int) -> bool:
     """Whether this is the sum of the answers that all of the group gave on that occasion."""
     if layout_of(total[-1:]) != ((TAG, ()),) or any(part.kind not in "ifw" for part in total[:-1]):
         return False
-    found = sum(value << (LIMB_BITS * limb) for limb, value in enumerate(total[-1].limbs[0].tolist())) % _MODULUS
+    found = whole_number(total[-1].limbs[0]) % _MODULUS
     expected = _tag(key, occasion, total[:-1], range(hospitals), hospitals)
     return constant_time.bytes_eq(found.to_bytes(_BYTES), expected.to_bytes(_BYTES))
