@@ -44,7 +44,7 @@ def resolved(tmp_path):
     host = tmp_path / "the host"
     show = "--eval=resolved: ; $(IN_DOCKER) config --format json"
     where = [f"NETWORK={host / 'network'}", f"OUTPUTS={host / 'outputs'}"]
-    return host, json.loads(make(show, "resolved", "COMPOSE=docker-compose", "ARGS=seed=3 model.rounds=20", *where))
+    return host, json.loads(make(show, "resolved", "COMPOSE=docker-compose", "ARGS=seed=3 model=glm", *where))
 
 
 def test_each_party_mounts_only_its_own_and_hospitals_reach_only_the_coordinator(resolved):

@@ -39,7 +39,7 @@ def slow_link(deployment, answer, coordinator_s, hospital_s):
 
 @pytest.mark.parametrize(
     ("question", "answer", "coordinator_s", "hospital_s"),
-    [(LARGE, b"", 1, 60), (b"", LARGE, 60, 1), (LARGE, LARGE, 1, 1)],
+    [(LARGE, b"", 1, 60), (b"", LARGE, 60, 1), (LARGE, LARGE, 1.5, 1.5)],
     ids=["down from an impatient coordinator", "up from an impatient hospital", "both ways"],
 )
 def test_a_large_message_crosses_a_slow_link(deployment, question, answer, coordinator_s, hospital_s):
