@@ -4,13 +4,14 @@ import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks import averaging, boosting, commands
+from benchmarks import averaging, boosting, commands, regression
 from benchmarks.harness import Verdict
 
 BENCHMARKS: dict[str, Callable[[int], Iterator[Verdict]]] = {
     **{name: partial(boosting.against_peer, name) for name in boosting.CASES},
     "scaling": boosting.scaling,
     "fedavg": averaging.against_flower,
+    "regression": regression.against_r,
     "everyday": commands.everyday,
     "million": commands.million,
 }

@@ -41,6 +41,8 @@ MODELS = (
     ["model=mlp", "strategy=fedbn", "model.rounds=15"],
     ["experiment=zhou", "model.rounds=40"],
     ["model=glm", "model.ridge=0.01", "compare=[logistic/continuous]"],
+    ["model=glm", "model.penalty=elastic_net", "compare=[glm/firth]"],
+    ["model=glm", "model.penalty=firth", "bootstrap=40"],
 )
 NETWORKS = (
     ("pte", None, 5, 3),

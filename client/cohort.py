@@ -15,7 +15,7 @@ from common.protocol.plan import Plan
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.training import FOLD, Fold
 from common.study.features import Column
-from common.values import Array
+from common.values import Array, digest_of
 
 T = TypeVar("T")
 
@@ -31,6 +31,15 @@ class Cohort:
     @cached_property
     def fingerprint(self) -> bytes:
         return self.patients.fingerprint()
+
+    @property
+    def secret(self) -> bytes:
+        """Known only to whoever holds all the training rows. The same rows and seed give the same draws."""
+        training = self.cached("secret", lambda: self.patients.take(self.rows("train")).fingerprint())
+        return digest_of((training, self.settings.seed))
+
+    def secret_draws(self, *words: object) -> np.random.Generator:
+        return np.random.default_rng(int.from_bytes(digest_of((self.secret, words))))
 
     def column(self, column: Column, rows: Array | slice) -> Array:
         return coded(self.patients.values[:, column.feature][rows], column.level)

@@ -22,3 +22,9 @@ def draw(keys: Array, *words: object) -> Array:
 
 def uniforms(count: int, *words: object) -> Array:
     return draw(np.arange(count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15), *words)
+
+
+def normals(count: int, *words: object) -> Array:
+    """By Box and Muller's method."""
+    first, second = uniforms(2 * count, *words).reshape(2, count)
+    return np.asarray(np.sqrt(-2 * np.log1p(-first)) * np.cos(2 * np.pi * second))

@@ -4,8 +4,11 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+
+from common.values import V
 
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 """Text that a spreadsheet would run. A leading apostrophe keeps it text."""
@@ -39,3 +42,15 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         for row in (header, *rows)
     )
     write_atomically(path, text.getvalue().encode("utf-8-sig"))
+
+
+@contextmanager
+def changing(path: Path, read: Callable[[], V]) -> Iterator[V]:
+    """Under a lock, a copy to change in place. It is written back if it then differs."""
+    from filelock import FileLock
+
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        before = read()
+        yield (content := before.model_copy(deep=True))
+        if content != before:
+            write_atomically(path, content.model_dump_json(indent=1))

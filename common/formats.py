@@ -103,6 +103,7 @@ AUDIT_ENTRY = Format()
 STUDY = Format()
 SITE = Format()
 COORDINATOR = Format()
+PUBLISHED_MODEL = Format()
 
 CHECKPOINT = Format((_only_keys_were_added,) * 2)
 """An earlier one is recognised and left alone, but never resumed."""

@@ -9,6 +9,7 @@ from common.values import Value
 
 MAX_DEPTH = 10
 MAX_BIN = 256
+FEWEST_SAMPLES = 20
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -16,6 +17,8 @@ Depth = Annotated[int, Field(ge=1, le=MAX_DEPTH)]
 BinCount = Annotated[int, Field(ge=2, le=MAX_BIN)]
 Rounds = Annotated[int, Field(ge=1, le=100_000)]
 FeatureGroup = Literal["all", "discrete", "continuous"]
+PenaltyName = Literal["none", "ridge", "lasso", "elastic_net", "firth"]
+Update = Literal["intercept", "slope", "refit"]
 
 
 class NetworkSettings(Value):
@@ -71,7 +74,29 @@ class PrivateTreeSettings(Value):
 class GlmSettings(Value):
     name: Literal["glm"]
     ridge: NonNegativeFloat
+    """Above 0, it is short for the penalty `ridge` with this strength."""
     max_steps: Rounds
+    penalty: PenaltyName = "none"
+    strength: Annotated[float, Field(gt=0, le=1e12)] | None = None
+    """None is tuned."""
+    l1_ratio: Probability = 0.5
+
+    @model_validator(mode="after")
+    def _has_one_penalty(self) -> Self:
+        if self.ridge and (self.penalty not in ("none", "ridge") or self.strength):
+            raise ValueError("model.ridge is short for model.penalty=ridge with that model.strength, so give only one")
+        if self.strength and self.lasso_share is None:
+            raise ValueError("model.strength needs model.penalty=ridge, lasso or elastic_net")
+        return self
+
+    @property
+    def penalty_in_force(self) -> PenaltyName:
+        return "ridge" if self.ridge else self.penalty
+
+    @property
+    def lasso_share(self) -> float | None:
+        """Of a penalty that has a strength."""
+        return {"ridge": 0.0, "lasso": 1.0, "elastic_net": self.l1_ratio}.get(self.penalty_in_force)
 
 
 ModelSettings = Annotated[
@@ -95,6 +120,11 @@ class Candidate(Value):
     averaging: Literal["guided", "plain"]
     preprocess: bool
     """These two are for the FedAvg models."""
+    formula: str | None = None
+    """The name of one of the study's. None is every variable, as it is."""
+    imputation: Literal["multiple", "mean"] = "mean"
+    imputations: Annotated[int, Field(ge=2, le=200)] = 20
+    """These three are for the regressions."""
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
@@ -103,6 +133,10 @@ class Candidate(Value):
                 raise ValueError(f"a strategy applies to logistic, mlp and cnn, not to {self.model.name}")
         elif self.strategy.name == "fedbn" and not self.model.batch_norm:
             raise ValueError("fedbn keeps BatchNorm layers local, and this model has none: set model.batch_norm=true")
+        if self.formula and (self.top_k or self.features != "all"):
+            raise ValueError(
+                f"the formula {self.formula} chooses the variables, and so would top_k or features. Add formula=all"
+            )
         if self.top_k and isinstance(self.model, PrivateTreeSettings):
             raise ValueError("top_k ranks features on exact histograms, which private_trees must not use")
         return self
@@ -137,6 +171,18 @@ class Settings(Value):
     min_cell: PositiveInt
     explain: Explain
     seed: Annotated[int, Field(ge=0, lt=2**32)]
+    bootstrap: Annotated[int, Field(ge=0, le=1000)] = 0
+    update: Update | None = None
+    """Of the saved model. A refit has one candidate, and the others have none."""
+
+    @model_validator(mode="after")
+    def _a_regression_is_resampled(self) -> Self:
+        main = next(iter(self.candidates.values()), None)
+        if self.bootstrap and not (main and isinstance(main.model, GlmSettings)):
+            raise ValueError("bootstrap needs model=glm. For another model, folds=5 gives an estimate without optimism")
+        if 0 < self.bootstrap < FEWEST_SAMPLES:
+            raise ValueError(f"bootstrap needs at least {FEWEST_SAMPLES} samples, and 200 is usual")
+        return self
 
     @model_validator(mode="after")
     def _private_runs_stay_private(self) -> Self:
@@ -150,6 +196,11 @@ class Settings(Value):
     def private(self) -> bool:
         """Whether no exact total over training patients may be asked for."""
         return any(isinstance(candidate.model, PrivateTreeSettings) for candidate in self.candidates.values())
+
+    @property
+    def only_judges(self) -> bool:
+        """Whether a saved model is taken as it is."""
+        return not self.candidates and not self.update
 
     @property
     def open_parts(self) -> tuple[Part, ...]:

@@ -6,6 +6,7 @@ from functools import partial
 from flwr.serverapp import Grid
 
 from common.analysis.analyse import JUDGING, Analysis, analyse
+from common.analysis.bootstrap import BOOTSTRAP
 from common.analysis.training import load_algorithms
 from common.command import log
 from common.errors import NoFit
@@ -18,7 +19,7 @@ from server.federation.exchange import CoordinatorExchange
 from server.federation.messenger import Messenger
 from server.job import FinishedRun, Job
 from server.publication.publish import Circumstances, publish, unhidden_metrics
-from server.results import RESULTS_FILE, Results, Timing
+from server.results import RESULTS_FILE, Cost, Results, Timing
 
 
 def agree_plan(job: Job, policies: dict[str, Policy]) -> Plan:
@@ -71,7 +72,7 @@ def _analysis(exchange: CoordinatorExchange) -> Analysis:
 def complete_run(grid: Grid, job: Job) -> FinishedRun:
     exchange = open_run(grid, job)
     analysis = _analysis(exchange)
-    trained_at = time.perf_counter() - exchange.costs[JUDGING].seconds
+    trained_at = time.perf_counter() - sum(exchange.costs.get(stage, Cost()).seconds for stage in (JUDGING, BOOTSTRAP))
     results = publish(
         analysis, Circumstances(exchange.checkpoint.run, job.simulated, exchange.costs, job.stateless_hospitals)
     )

@@ -99,7 +99,7 @@ def simulate(
         patients = load_pooled(study, config.data, settings.split.column) if patients is None else patients
         spread = partition(patients, config.distribution, config.sites, config.test_sites, settings.seed)
         del patients
-        if saved:
+        if saved and not settings.update:
             spread = replace(spread, roles=dict.fromkeys(spread.roles, "test"))
         runtime = config.runtime or ("processes" if config.rtt_ms or len(spread.roles) <= _MOST_PROCESSES else "inline")
         if runtime == "inline" and config.rtt_ms:

@@ -144,6 +144,11 @@ def table_for_every_question(patients=900):
     return table.assign(cancer=table["lung"] + table["breast"])
 
 
+EVERY_TERM = {"main": ". + rcs(x0, 3) + x2:smoker"}
+RESAMPLED = ["model=glm", "model.penalty=ridge", "bootstrap=20", "imputations=2"]
+"""With a formula such as that, it asks every question of a regression."""
+
+
 def totals(exchanges):
     """From `recorded`: each pooled question, with its envelope and the sum in which the masks cancel, as it travels."""
     for exchange in exchanges:

@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
+from common.study import load_study
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,3 +41,19 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if not path.exists() or (anchor and anchor not in anchors):
             broken.append(f"{target}#{anchor}")
     assert not broken
+
+
+def test_the_worked_example_and_the_published_model_run_as_written(tmp_path, shared_data):
+    page = (ROOT / "docs" / "regression.md").read_text()
+    study, published = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert yaml.safe_load(study)["formulas"] == load_study("stroke_paper").formulas
+    (tmp_path / "published.yaml").write_text(published)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "DATA": str(shared_data)}
+    for command in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        done = subprocess.run(
+            f"{command} explain.patients=0", shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, f"{command}\n{done.stderr}"
+    made = {path.stem for path in (tmp_path / "outputs" / "paper").glob("[tf]*/*")}
+    assert made >= {"sample-size", "effects", "joint-tests", "contrasts", "equation", "bootstrap", "instability"}
+    assert (tmp_path / "outputs" / "updated" / "tables" / "before-and-after.csv").exists()

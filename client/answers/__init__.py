@@ -14,10 +14,19 @@ from common.protocol.questions.evaluation import (
     PlacementDifferences,
     Tally,
 )
+from common.protocol.questions.imputation import CodedProducts, ImputationStep
 from common.protocol.questions.kinds import Question
 from common.protocol.questions.preparation import Census, CountBelow, Drift, Flow, FoldCensus, Moments
 from common.protocol.questions.private import Leaves, Survey
-from common.protocol.questions.screening import CrossProducts, Exceptions, Nesting
+from common.protocol.questions.resampling import (
+    HeldOutLoss,
+    Refits,
+    RiskSpread,
+    SampleCalibration,
+    SampleCounts,
+    SampleRanks,
+)
+from common.protocol.questions.screening import Carriers, CrossProducts, Exceptions, Nesting, TermMoments
 from common.protocol.questions.training import Histograms, NewtonStep
 from common.settings import Settings
 from common.values import Array
@@ -32,10 +41,20 @@ _ANSWERS: dict[type[Question], tuple[str, str]] = {
     CrossProducts: ("client.answers.screening", "cross_products"),
     Exceptions: ("client.answers.screening", "exceptions"),
     Nesting: ("client.answers.screening", "nesting"),
+    Carriers: ("client.answers.screening", "carriers"),
+    TermMoments: ("client.answers.screening", "term_moments"),
     Gradient: ("client.answers.averaging.training", "gradient"),
     LocalUpdate: ("client.answers.averaging.training", "local_update"),
     KeepOwnLayers: ("client.answers.averaging.training", "keep_own_layers"),
-    NewtonStep: ("client.answers.regression", "newton_step"),
+    NewtonStep: ("client.answers.regression.newton", "newton_step"),
+    ImputationStep: ("client.answers.regression.imputation", "imputation_step"),
+    CodedProducts: ("client.answers.regression.imputation", "coded_products"),
+    Refits: ("client.answers.regression.refits", "refits"),
+    HeldOutLoss: ("client.answers.regression.refits", "held_out_loss"),
+    SampleCounts: ("client.answers.regression.samples", "sample_counts"),
+    SampleRanks: ("client.answers.regression.samples", "sample_ranks"),
+    SampleCalibration: ("client.answers.regression.samples", "sample_calibration"),
+    RiskSpread: ("client.answers.regression.samples", "risk_spread"),
     Histograms: ("client.answers.boosting.histograms", "histograms"),
     Survey: ("client.answers.boosting.private", "survey"),
     Leaves: ("client.answers.boosting.private", "leaves"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from client.answers.regression.logistic import line_sums
 from client.answers.scored import in_subgroup, scored, series_of
 from client.cohort import Cohort
 from common.protocol.questions.evaluation import (
@@ -17,7 +18,7 @@ from common.protocol.questions.evaluation import (
     Tally,
     TallySums,
 )
-from common.protocol.questions.preparation import ScoreValues
+from common.protocol.questions.preparation import ScoreValues, Slice
 from common.values import Array
 
 
@@ -42,18 +43,11 @@ def errors(cohort: Cohort, question: Errors) -> ErrorSums:
 
 
 def calibration_step(cohort: Cohort, question: CalibrationStep) -> CalibrationSums:
-    sums = np.zeros((*question.lines.shape[:2], 6))
-    for place, which in enumerate(question.slices):
+    def sums(which: Slice, lines: Array) -> CalibrationSums:
         outcome, _, margins = scored(cohort, which)
-        x = margins[:, 0]
-        for fit, (intercept, slope) in enumerate(question.lines[place]):
-            log_odds = intercept + slope * x
-            softplus = np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
-            fitted = np.exp(log_odds - softplus)
-            residual, weight = outcome - fitted, fitted * (1 - fitted)
-            likelihood = (outcome * log_odds - softplus).sum()
-            sums[place, fit] = residual.sum(), residual @ x, weight.sum(), weight @ x, (weight * x) @ x, likelihood
-    return CalibrationSums(sums)
+        return line_sums(cohort.study.kind.contrasts(margins.T), outcome, np.ones(len(outcome)), lines)
+
+    return CalibrationSums(*map(np.array, zip(*map(sums, question.slices, question.lines), strict=True)))
 
 
 def placement_differences(cohort: Cohort, question: PlacementDifferences) -> DifferenceSums:

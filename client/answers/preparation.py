@@ -46,15 +46,19 @@ def _present(cohort: Cohort, groups: Array, count: int) -> Array:
     return present[:count]
 
 
+def _present_by_part_and_class(cohort: Cohort) -> Array:
+    parts, classes = cohort.parts.astype(np.intp), len(cohort.study.classes)
+    groups = np.where(parts < 0, len(PARTS) * classes, parts * classes + cohort.patients.outcome)
+    return _present(cohort, groups, len(PARTS) * classes).reshape(len(PARTS), classes, 2, -1)
+
+
 def census(cohort: Cohort, question: Census) -> CensusCounts:
     outcome, classes, role = cohort.patients.outcome, len(cohort.study.classes), cohort.plan.roster[cohort.name].role
     counts = [np.bincount(outcome[cohort.rows(part)], minlength=classes) for part in question.parts]
     patients = np.array([len(cohort.rows(part)) for part in cohort.settings.open_parts])
     present = by_class = np.zeros((0, 2, len(cohort.study.features)), np.int64)
     if question.parts:
-        cells = (len(PARTS) * classes, cohort.parts.astype(np.intp) * classes + outcome)
-        every = cohort.cached(Census, lambda: _present(cohort, np.where(cohort.parts < 0, *cells), cells[0]))
-        every = every.reshape(len(PARTS), classes, 2, -1)
+        every = cohort.cached(Census, lambda: _present_by_part_and_class(cohort))
         present = every[[PARTS.index(part) for part in question.parts]].sum(axis=1)
         by_class = every[TRAIN] if question.by_class else by_class
     holders = np.outer([role == "train", role == "test"], patients > 0) * 1

@@ -4,7 +4,18 @@ import numpy as np
 
 from client.cohort import Cohort
 from common.models.design import CHUNK, chunks
-from common.protocol.questions.screening import REACH, CappedCounts, CrossProducts, Exceptions, Nesting, ProductSums
+from common.privacy.lanes import Wide
+from common.protocol.questions.screening import (
+    REACH,
+    CappedCounts,
+    Carriers,
+    CrossProducts,
+    Exceptions,
+    Nesting,
+    ProductSums,
+    TermMoments,
+    TermSums,
+)
 from common.values import Array
 
 
@@ -46,3 +57,17 @@ def nesting(cohort: Cohort, question: Nesting) -> CappedCounts:
         has = (question.design.matrix(cohort.patients.values, rows) == question.rarer).astype(np.float32)
         outside |= has[:, question.rare].T @ (1 - has) > 0
     return CappedCounts(outside.astype(np.int64))
+
+
+def carriers(cohort: Cohort, question: Carriers) -> CappedCounts:
+    rows, classes = cohort.rows("train"), len(cohort.study.classes)
+    outcome, design = cohort.patients.outcome[rows], question.design
+    pairs = zip(design.terms, design.columns(cohort.patients.values, rows), strict=True)
+    counts = [np.bincount(outcome[np.abs(column) > 0] * term.has_number, minlength=classes) for term, column in pairs]
+    return CappedCounts(np.transpose(counts))
+
+
+def term_moments(cohort: Cohort, question: TermMoments) -> TermSums:
+    columns = question.design.columns(cohort.patients.values, cohort.rows("train"))
+    first, second = np.transpose([(column.sum(), column @ column) for column in columns])
+    return TermSums(first.view(Wide), second.view(Wide))

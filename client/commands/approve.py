@@ -15,7 +15,7 @@ from common.protocol.certificates import check_issued, from_text
 from common.protocol.plan import TRUSTS_THE_COORDINATOR, Plan
 from common.protocol.policy import EXPLANATIONS, Policy
 from common.protocol.safe_bounds import most_seeds, require_safe_bounds
-from common.settings import MAX_BIN, NetworkSettings
+from common.settings import MAX_BIN, GlmSettings, NetworkSettings
 
 _USUAL_DEPTH, _USUAL_RUNS = 6, 10
 
@@ -40,17 +40,24 @@ def _fits(plan: Plan) -> Iterator[str]:
     if plan.saved:
         yield f"\nIt judges a saved model ({plan.saved.label}, SHA-256 {plan.saved.digest()})."
         yield "Confirm that digest with whoever trained it. A model made for the purpose could point to a patient."
-    else:
+        yield from [f"It updates that model on the training patients (update={settings.update})."] * bool(
+            settings.update
+        )
+    if settings.candidates:
         yield "\nIt trains:"
     for label, one in settings.candidates.items():
         values = one.model.model_dump(exclude={"name"}) | {"features": one.features, "top_k": one.top_k}
         if isinstance(one.model, NetworkSettings):
             values |= {"averaging": one.averaging, "strategy": one.strategy.name, "fraction": one.strategy.fraction}
+        if isinstance(one.model, GlmSettings):
+            values |= {"imputation": one.imputation, "imputations": one.imputations}
         listed = ", ".join(f"{key}={value}" for key, value in values.items() if value not in (None, ()))
         yield f"  {label}: {one.model.name}, with {listed}"
+        if one.formula:
+            yield f"    and the formula {' '.join(plan.study.formulas[one.formula].split())}"
     if settings.local_baselines:
         yield "  the first of them again, at each hospital alone"
-    uses = settings.model_dump(include={"min_cell", "threshold", "sensitivity"})
+    uses = settings.model_dump(include={"min_cell", "threshold", "sensitivity", "bootstrap"})
     listed = ", ".join(f"{key}={value}" for key, value in uses.items() if value is not None)
     yield f"Its other settings are {listed} and explain.patients={settings.explain.patients}."
     yield from (

@@ -1,16 +1,14 @@
 """What a hospital's operator has agreed to, and whether a plan falls within it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from common import formats
-from common.files import write_atomically
+from common.files import changing, write_atomically
 from common.protocol.certificates import fingerprint, from_text
 from common.protocol.plan import Plan, Role
 from common.protocol.policy import Reason, Refusal
@@ -85,7 +83,8 @@ class Approval(Value):
         return (
             self.scope == needed.scope
             and self.seeds[0] <= needed.seeds[0] <= needed.seeds[1] <= self.seeds[1]
-            and needed.folds in (0, self.folds)
+            # Folds of hospitals make a run unchecked. Without them, the other hospitals would see the totals.
+            and (needed.folds == self.folds or (needed.folds == 0 and self.folds != "hospitals"))
             and needed.max_depth <= self.max_depth
             and needed.max_bin <= self.max_bin
             and self.settings is not None
@@ -97,7 +96,7 @@ class Approval(Value):
 
 class Approvals(Value):
     format: int = formats.APPROVALS.version
-    approvals: tuple[Approval, ...] = ()
+    approvals: list[Approval] = Field(default_factory=list)
 
 
 class Proposal(Value):
@@ -107,23 +106,18 @@ class Proposal(Value):
     plan: Plan
 
 
-def read_approvals(folder: Path) -> tuple[Approval, ...]:
+def _stored(folder: Path) -> Approvals:
     path = folder / APPROVALS_FILE
-    return formats.APPROVALS.read(path, Approvals).approvals if path.exists() else ()
+    return formats.APPROVALS.read(path, Approvals) if path.exists() else Approvals()
 
 
-@contextmanager
-def _changing(folder: Path) -> Iterator[list[Approval]]:
-    with FileLock(folder / f".{APPROVALS_FILE}.lock"):
-        before = read_approvals(folder)
-        yield (approvals := list(before))
-        if tuple(approvals) != before:
-            write_atomically(folder / APPROVALS_FILE, Approvals(approvals=tuple(approvals)).model_dump_json(indent=1))
+def read_approvals(folder: Path) -> tuple[Approval, ...]:
+    return tuple(_stored(folder).approvals)
 
 
 def record(folder: Path, approval: Approval) -> None:
-    with _changing(folder) as approvals:
-        approvals.append(approval)
+    with changing(folder / APPROVALS_FILE, lambda: _stored(folder)) as stored:
+        stored.approvals.append(approval)
 
 
 def _counted_as(plan: Plan, run: str) -> str:
@@ -142,7 +136,8 @@ def approved_data(folder: Path, plan: Plan, run: str) -> set[str]:
 
 def count_run(folder: Path, plan: Plan, run: str, data: bytes) -> None:
     """Once, however often it is resumed."""
-    with _changing(folder) as approvals:
+    with changing(folder / APPROVALS_FILE, lambda: _stored(folder)) as stored:
+        approvals = stored.approvals
         if not (usable := [one for one in _open_to(approvals, plan, run) if one.data == data.hex()]):
             raise Refusal(Reason.NOT_APPROVED)
         run = _counted_as(plan, run)

@@ -2,16 +2,13 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import Field, NonNegativeFloat
 
 from common import formats
 from common.errors import ConsiliumError
-from common.files import write_atomically
+from common.files import changing
 from common.privacy.accounting import epsilon_of, rho_for
 from common.protocol.policy import Policy, Reason, Refusal
 from common.values import Value
@@ -51,18 +48,9 @@ class Ledger(Value):
             raise Refusal(Reason.MAX_EPSILON)
 
 
-@contextmanager
-def _changing(folder: Path) -> Iterator[Ledger]:
-    with FileLock(folder / f".{LEDGER_FILE}.lock"):
-        before = Ledger.read(folder)
-        yield (ledger := before.model_copy(deep=True))
-        if ledger != before:
-            write_atomically(folder / LEDGER_FILE, ledger.model_dump_json(indent=1))
-
-
 def charge(folder: Path, policy: Policy, run: str, rho: float, receipt: str, most: float = math.inf) -> None:
     """Pay for an answer before it leaves, unless it has been paid for, or refuse. `most` is for the whole run."""
-    with _changing(folder) as ledger:
+    with changing(folder / LEDGER_FILE, lambda: Ledger.read(folder)) as ledger:
         if receipt not in (paid := ledger.receipts.get(run, ())):
             ledger.require(rho, policy)
             ledger.rho[run], ledger.receipts[run] = ledger.rho.get(run, 0.0) + rho, (*paid, receipt)
@@ -71,7 +59,7 @@ def charge(folder: Path, policy: Policy, run: str, rho: float, receipt: str, mos
 
 
 def drop_receipts(folder: Path, run: str) -> None:
-    with _changing(folder) as ledger:
+    with changing(folder / LEDGER_FILE, lambda: Ledger.read(folder)) as ledger:
         ledger.receipts.pop(run, None)
 
 

@@ -1,5 +1,6 @@
 """Holds each question to its contract: whether it may be answered, how finely, and with what noise."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from client.cohort import Cohort
 from common.models.saved import SavedModel
 from common.privacy.lanes import to_fixed
 from common.protocol.policy import Reason, Refusal
-from common.protocol.questions.kinds import Sum
+from common.protocol.questions.kinds import Blur, Sum
 from common.values import Array
 
 
@@ -19,6 +20,14 @@ def get_ready(cohort: Cohort) -> None:
             from client.gate.noise import require_budget
 
             require_budget(cohort)
+
+
+def _add_blur(cohort: Cohort, blur: Blur, fields: dict[str, Array], hospitals: int) -> None:
+    random = cohort.secret_draws("blur", blur.turn)
+    for name, deviation in blur.deviations.items():
+        shape = [1 if axis == blur.shared_axis else size for axis, size in enumerate(fields[name].shape)]
+        noise = random.normal(scale=deviation / math.sqrt(hospitals), size=shape)
+        fields[name] = fields[name] + noise - (noise.mean(axis=0) if blur.is_centred else 0)
 
 
 def release(cohort: Cohort, question: Sum[Any], among: Sequence[str] = ()) -> tuple[Array, ...]:
@@ -32,6 +41,8 @@ def release(cohort: Cohort, question: Sum[Any], among: Sequence[str] = ()) -> tu
     if (noised := question.noised(plan)) and (among or plan.roster[cohort.name].role != "train"):
         raise Refusal(Reason.OUT_OF_SCOPE)
     fields = dict(zip(question.answer._fields, answers.answer(cohort, question), strict=True))
+    if blur := question.blur(plan):
+        _add_blur(cohort, blur, fields, len(among or plan.hospitals("train")))
     for name, bits in question.precision(plan).items():
         if fields[name].dtype.kind == "f":
             fields[name] = to_fixed(fields[name], bits)

@@ -12,6 +12,7 @@ _MEANINGS = (
     "which no training patient had, so taken as missing",
     "which looks like a code, so taken as missing",
     "far outside the training data, so taken as less extreme",
+    "which the model's formula cannot take, so taken as missing",
 )
 """In the order of `Unfamiliar`."""
 

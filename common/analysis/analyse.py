@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from common.analysis.bootstrap import BOOTSTRAP, Bootstrapped, bootstrap
 from common.analysis.development import Development, develop
 from common.analysis.evaluation.assessment import Assessment, assess, contenders_in
 from common.analysis.explanation import Explained, explain
 from common.analysis.federation import Exchange, Federation
-from common.analysis.fitting import Fitted
+from common.analysis.fitting import Fitted, Task
 from common.analysis.overview import Overview, OwnPatients, exclusions, overview_of, patients_by_hospital
 from common.models.saved import SavedModel
 from common.protocol.plan import Plan
@@ -26,6 +27,7 @@ class Analysis:
     own_patients: dict[str, OwnPatients]
     exclusions: Array | None
     explained: Explained | None
+    bootstrapped: Bootstrapped | None = None
 
     @property
     def label(self) -> str:
@@ -46,13 +48,19 @@ def analyse(exchange: Exchange) -> Analysis:
     overview = overview_of(everyone)
     if overview.drifting:  # Early, so that a long run can be stopped.
         exchange.warn(overview.drift_caution)
-    development = develop(everyone.trainers)
+    development = develop(everyone.trainers, overview)
+    main = next(iter(development.fitted.values()))
     with exchange.stage(JUDGING):
         exchange.progress(JUDGING)
         models = {label: fitted.model for label, fitted in development.fitted.items()}
-        assessment = assess(everyone, contenders_in(plan, models), overview)
+        assessment = assess(everyone, contenders_in(plan, models, development.before), overview)
         own, excluded, explained = patients_by_hospital(everyone, overview), exclusions(everyone), None
         if plan.settings.explain.patients:
             exchange.progress("explaining")
-            explained = explain(everyone, overview, next(iter(development.fitted.values())))
-    return Analysis(plan, overview, development, assessment, own, excluded, explained)
+            explained = explain(everyone, overview, main)
+    bootstrapped = None
+    if plan.settings.bootstrap and development.prepared:
+        with exchange.stage(BOOTSTRAP):
+            task = Task(everyone.trainers, development.prepared, (), BOOTSTRAP)
+            bootstrapped = bootstrap(task, main, assessment.main["train"].series)
+    return Analysis(plan, overview, development, assessment, own, excluded, explained, bootstrapped)

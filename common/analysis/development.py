@@ -5,9 +5,12 @@ from typing import NamedTuple
 from common.analysis.cross_validation import FoldOutcome, cross_validate
 from common.analysis.federation import Federation
 from common.analysis.fitting import Fitted
+from common.analysis.overview import Overview
 from common.analysis.preparation import Prepared, prepare, too_often_missing
 from common.analysis.training import train
+from common.analysis.updating import Recalibration, recalibrated, with_fills
 from common.errors import NoFit
+from common.models.predictors import Model
 from common.settings import Candidate
 
 
@@ -16,6 +19,10 @@ class Development(NamedTuple):
     """By label, the main model first."""
     folds: dict[str, FoldOutcome]
     notes: list[str]
+    prepared: Prepared | None = None
+    before: Model | None = None
+    """A saved model that the main one updates."""
+    recalibration: Recalibration | None = None
 
 
 def training_stage(label: str) -> str:
@@ -27,21 +34,32 @@ def _train(federation: Federation, prepared: Prepared, candidate: Candidate, lab
         return train(federation, prepared, candidate, label)
 
 
-def train_candidates(trainers: Federation, prepared: Prepared | None = None) -> Development:
+def train_candidates(trainers: Federation) -> Development:
     study, settings = trainers.study, trainers.settings
-    prepared, notes = prepared or prepare(trainers, settings.open_parts[0]), []
-    if dropped := sorted(too_often_missing(trainers, prepared)):
+    prepared, notes = prepare(trainers, settings.open_parts[0]), []
+    if settings.candidates and (dropped := sorted(too_often_missing(trainers, prepared))):
         names = ", ".join(study.features[index].name for index in dropped)
         notes.append(f"Left out as missing in over {study.max_missing:.0%} of patients: {names}.")
     fitted = {label: _train(trainers, prepared, candidate, label) for label, candidate in settings.candidates.items()}
-    return Development(fitted, {}, notes)
+    return Development(fitted, {}, notes, prepared)
 
 
-def develop(trainers: Federation) -> Development:
+def _from_saved(trainers: Federation, label: str, model: Model) -> Development:
+    if trainers.settings.only_judges:
+        return Development({label: Fitted(model=model, rounds=0)}, {}, [])
+    found = train_candidates(trainers)._replace(before=model)
+    if found.fitted:
+        return found
+    with trainers.exchange.stage(training_stage(label)):
+        updated, recalibration = recalibrated(trainers, model)
+    return found._replace(fitted={label: Fitted(model=updated, rounds=0)}, recalibration=recalibration)
+
+
+def develop(trainers: Federation, overview: Overview) -> Development:
     if saved := trainers.plan.saved:
-        return Development({saved.label: Fitted(model=saved.model, rounds=0)}, {}, [])
-    prepared = prepare(trainers, trainers.settings.open_parts[0])
-    (fitted, _, notes), settings = train_candidates(trainers, prepared), trainers.settings
+        return _from_saved(trainers, saved.label, with_fills(saved, overview))
+    (fitted, _, notes, prepared, *_), settings = train_candidates(trainers), trainers.settings
+    assert prepared
     main = next(iter(settings.candidates.values()))
     for name in trainers.hospitals if settings.local_baselines else ():
         alone, label = trainers.among([name]), f"{name} alone"
@@ -57,4 +75,4 @@ def develop(trainers: Federation) -> Development:
             f"Folds {', '.join(skipped)} were not run: beside the main fit, they would single out a few patients with "
             "a rare outcome. Use fewer folds."
         )
-    return Development(fitted, folds, notes)
+    return Development(fitted, folds, notes, prepared)

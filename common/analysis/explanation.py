@@ -50,7 +50,7 @@ def explain(everyone: Federation, overview: Overview, fitted: Fitted) -> Explain
     """On the least held-out patients that may be asked about."""
     part, settings = overview.parts_with_patients[0], everyone.settings
     holders = everyone if part == "test" else everyone.trainers
-    spread = level_spread(holders, part) if fitted.coefficients else None
+    spread = level_spread(holders, part) if fitted.estimates else None
     share = max(settings.explain.patients, _FEWEST_CELLS * settings.min_cell) / int(overview.census[part].sum())
     pooled = pooled_importance(holders, fitted.model, part, share, keep=True)
     own = holders.each(_question(part, share, keep=False)) if pooled.patients >= settings.min_cell else {}

@@ -5,6 +5,7 @@ import numpy as np
 from common.analysis.fitting import Task
 from common.analysis.moments import level_counts
 from common.analysis.quantiles import split_like
+from common.models.design import Design
 from common.models.familiarity import Familiar
 from common.models.predictors import Model, TreeModel
 from common.models.trees import BIN, COLUMN, LEAF, MISSING_LEFT
@@ -36,9 +37,9 @@ def _reach(task: Task, numbers: list[int]) -> dict[int, dict[str, object]]:
     return found
 
 
-def _familiar(task: Task, used: list[int]) -> list[Familiar]:
+def _familiar(task: Task, design: Design) -> list[Familiar]:
     study, spread, fewest = task.study, task.prepared.spread, task.settings.min_cell
-    every, places = study.columns, dict[int, list[int]]()
+    every, places, used, least = study.columns, dict[int, list[int]](), design.features, design.least
     for place in task.columns:
         places.setdefault(every[place].feature, []).append(place)
     varies = (spread.deviation > 0) & (spread.present >= 4 * fewest)
@@ -50,7 +51,8 @@ def _familiar(task: Task, used: list[int]) -> list[Familiar]:
         counts = level_counts(study.features[feature], own[0], spread)
         has_gaps = feature not in used or task.prepared.patients - spread.present[own[0]] >= fewest
         unseen = tuple(np.flatnonzero(counts == 0).tolist())
-        found.append(Familiar(feature=feature, has_gaps=has_gaps, unseen_levels=unseen, **reach.get(own[0], {})))
+        known = {"has_gaps": has_gaps, "unseen_levels": unseen, "least": least.get(feature)}
+        found.append(Familiar(feature=feature, **known, **reach.get(own[0], {})))
     return found
 
 
@@ -87,6 +89,6 @@ def _sending_gaps_with_the_typical(task: Task, model: TreeModel) -> TreeModel:
 def informed(task: Task, model: Model) -> Model:
     if "train" not in task.settings.open_parts:
         return model
-    design = model.design.model_copy(update={"familiar": tuple(_familiar(task, model.design.features))})
+    design = model.design.model_copy(update={"familiar": tuple(_familiar(task, model.design))})
     model = model.model_copy(update={"design": design})
     return _sending_gaps_with_the_typical(task, model) if isinstance(model, TreeModel) else model

@@ -98,9 +98,9 @@ class Federation:
         )
         return bool(chosen)
 
-    def exceeding(self, values: Array, bound: float) -> Array:
+    def exceeding(self, values: Array, bound: float, slack: float = SLACK) -> Array:
         """`exceeds`, for each of many."""
-        sure, possible = values > bound + SLACK * abs(bound), values > bound - SLACK * abs(bound)
+        sure, possible = values > bound + slack * abs(bound), values > bound - slack * abs(bound)
         return self.within((values > bound).astype(np.int32), sure, possible).astype(bool)
 
     def within(self, own: Array, low: Array, high: Array) -> Array:

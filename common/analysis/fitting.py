@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
+from common.analysis.estimates import Estimates
 from common.analysis.federation import Federation
 from common.analysis.preparation import FEWEST_TO_TUNE_ON, Prepared
 from common.draws import uniforms
@@ -19,19 +20,6 @@ from common.values import Array, Floats, Value
 class Loss(Value):
     train: float | None
     validation: float | None
-
-
-class Coefficient(Value):
-    """On the log-odds scale, for one of the variable's own units. The interval is the odds ratio's.
-
-    A ratio that is too large or too small for a float is None.
-    """
-
-    estimate: float
-    se: float
-    odds_ratio: float | None
-    interval: tuple[float | None, float | None]
-    p: float
 
 
 class Privacy(Value):
@@ -50,6 +38,8 @@ class Task:
     """Unique within the run."""
     precedent: "Fitted | None" = None
     """In a fold, the main fit. Its matrices serve again, since many coarse ones would add up to a fine one."""
+    template: Design | None = None
+    """For a regression: terms that are given, by a saved model."""
 
     @property
     def study(self) -> Study:
@@ -108,15 +98,14 @@ class Fitted(Value):
     """That the model holds; for glm, the Newton exchanges."""
     losses: tuple[Loss, ...] = ()
     """After 0, 1, 2... rounds."""
-    coefficients: dict[str, Coefficient] = Field(default_factory=dict)
     selected: tuple[str, ...] = ()
     privacy: Privacy | None = None
     notes: tuple[str, ...] = ()
     alarms: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     screened: Screened | None = None
-    whitening: Floats | None = None
-    """For glm: the square root of its coefficients' covariance."""
+    estimates: Estimates | None = None
+    """For glm."""
     ridge: float | None = None
     """The penalty of guided logistic regression, as glm's `ridge` counts it."""
     weighted_deviations: dict[str, float] = Field(default_factory=dict)

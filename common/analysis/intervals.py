@@ -10,8 +10,21 @@ _LARGEST_LOG = -math.log(sys.float_info.min)
 Interval = tuple[float, float]
 
 
-def two_sided_p(z: float) -> float:
-    return math.erfc(abs(z) / math.sqrt(2))
+def two_sided_p(z: float, df: float | None = None) -> float:
+    """Student's, with degrees of freedom."""
+    if df is None:
+        return math.erfc(abs(z) / math.sqrt(2))
+    from scipy.special import stdtr
+
+    return float(2 * stdtr(df, -abs(z)))
+
+
+def quantile_95(df: float | None) -> float:
+    if df is None:
+        return Z95
+    from scipy.special import stdtrit
+
+    return float(stdtrit(df, 0.975))
 
 
 def around(estimate: float, variance: float) -> Interval:

@@ -42,12 +42,31 @@ class Cells(NamedTuple):
     def quantile(self, share: float) -> float:
         return float(self.values()[np.searchsorted(np.cumsum(self.patients), share * self.patients.sum())])
 
+    def cuts_at(self, shares: Array, min_cell: int) -> Array:
+        """Near these quantiles, and on both sides of a value that a tenth of the patients share."""
+        running = np.cumsum(self.patients)
+        common = np.flatnonzero(10 * self.patients > running[-1])
+        firsts, done = [], 0
+        for last in np.unique([*np.searchsorted(running, shares * running[-1]), *common, *(common - 1).clip(0)]):
+            if min(running[last] - done, running[-1] - running[last]) >= min_cell:
+                firsts.append(last + 1)
+                done = running[last]
+        return _to_float(self.start[firsts])
+
+    def groups(self, cuts: Array) -> Array:
+        """Of each interval, among those that `cuts` made."""
+        return np.searchsorted(cuts, _to_float(self.start), "right")
+
     def deciles(self) -> Array:
-        """The first, fifth and ninth. The commonest value counts for a third at most, so that the others show."""
+        """The first, fifth and ninth."""
+        return self.spread_quantiles(np.array([0.1, 0.5, 0.9]))
+
+    def spread_quantiles(self, shares: Array) -> Array:
+        """The commonest value counts for a third at most, so that the others show."""
         weights = self.patients.astype(np.float64)
         if len(weights) > 1:
             weights[weights.argmax()] = min(weights.max(), (weights.sum() - weights.max()) / 2)
-        places = np.searchsorted(np.cumsum(weights), np.array([0.1, 0.5, 0.9]) * weights.sum())
+        places = np.searchsorted(np.cumsum(weights), shares * weights.sum())
         return np.asarray(self.values()[places])
 
     def cuts(self, max_bins: int, min_cell: int) -> Array:

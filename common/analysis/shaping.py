@@ -25,7 +25,7 @@ _MANY = 20
 """Patients past a bound, from which on they may be a real group, and the outcomes can tell."""
 
 
-def _tidy(value: float, scale: float) -> float:
+def tidy(value: float, scale: float) -> float:
     """To about a hundredth of the scale, so that the report can state it exactly."""
     return round(value, 2 - Decimal(scale).adjusted())
 
@@ -43,7 +43,7 @@ def _bounded(cells: Cells, fences: tuple[float, float], core: tuple[float, float
     values, span = cells.values(), core[1] - core[0]
     low = -_upper_bound(-values[::-1], cells.patients[::-1], -fences[0], fewest)
     high = _upper_bound(values, cells.patients, fences[1], fewest)
-    return Shape(low=_tidy(min(low, core[0]), span), high=_tidy(max(high, core[1]), span))
+    return Shape(low=tidy(min(low, core[0]), span), high=tidy(max(high, core[1]), span))
 
 
 def _fences(low: float, high: float, ranges: float) -> tuple[float, float]:
@@ -58,8 +58,8 @@ def _logarithm(first: float, median: float, ninth: float) -> Shape | None:
     side, ratio, distance = 1 if ninth - median == long else -1, long / short, short * long / (long - short)
     # Near is about the first percentile. A decimal's power, unlike a float's, is the same on every machine.
     near, far = (distance * float(Decimal(ratio) ** Decimal(power)) for power in (-1.8, 1 + 2 * _FENCE))
-    pole = _tidy(median - side * distance, near)
-    low, high = sorted([_tidy(pole + side * near, near), _tidy(pole + side * far, far / 10)])
+    pole = tidy(median - side * distance, near)
+    low, high = sorted([tidy(pole + side * near, near), tidy(pole + side * far, far / 10)])
     return Shape(low=low, high=high, pole=pole)
 
 
@@ -82,12 +82,12 @@ def _with_the_far_values(cells: Cells, forms: list[Shape], span: float, fewest: 
         return []
     tip = many / 2 / cells.patients.sum()
     wide = Shape(
-        low=_tidy(cells.quantile(tip), span) if below else low,
-        high=_tidy(cells.quantile(1 - tip), span) if above else high,
+        low=tidy(cells.quantile(tip), span) if below else low,
+        high=tidy(cells.quantile(1 - tip), span) if above else high,
     )
     if (below and above) or any(form.pole is not None for form in forms):
         return [wide]
-    return [wide, wide.model_copy(update={"pole": _tidy(low - span if above else high + span, span)})]
+    return [wide, wide.model_copy(update={"pole": tidy(low - span if above else high + span, span)})]
 
 
 def _says_enough(cells: Cells, fewest: int) -> bool:

@@ -25,7 +25,7 @@ def algorithm_for(candidate: Candidate) -> Callable[[Task], Fitted]:
     if isinstance(model, GlmSettings):
         from common.analysis import regression
 
-        return partial(regression.fit, settings=model)
+        return partial(regression.fit, candidate=candidate, settings=model)
     if isinstance(model, BoostSettings):
         from common.analysis.boosting import exact
 
@@ -54,14 +54,23 @@ def _top_features(task: Task, count: int) -> list[int]:
 def train(
     federation: Federation, prepared: Prepared, candidate: Candidate, name: str, precedent: Fitted | None = None
 ) -> Fitted:
+    study, saved = federation.study, federation.plan.saved
+    features, every, columns = study.features, study.columns, usable_columns(federation, prepared, candidate.features)
+    if saved or candidate.formula:
+        used = (
+            saved.model.design.features
+            if saved
+            else [one.feature for one in study.formula(str(candidate.formula)).effects]
+        )
+        columns = tuple(place for place in columns if every[place].feature in used)
     task = Task(
         federation,
         prepared,
-        usable_columns(federation, prepared, candidate.features),
+        columns,
         name,
         None if candidate.top_k else precedent,
+        saved.model.design if saved else None,
     )
-    features, every = task.study.features, task.study.columns
     selected: tuple[str, ...] = ()
     if candidate.top_k is not None and candidate.top_k < len({every[place].feature for place in task.columns}):
         top = _top_features(task, candidate.top_k)

@@ -25,6 +25,8 @@ class Unfamiliar(NamedTuple):
     """Such as -999, where training saw nothing like it. It counts as missing."""
     far: Array
     """Any other value past the bounds. It counts as the bound."""
+    undefined: Array
+    """One that the formula cannot take, such as 0 under a logarithm. It counts as missing."""
 
 
 class Familiar(Value):
@@ -37,6 +39,8 @@ class Familiar(Value):
     has_negatives: bool = True
     may_be_coded: bool = True
     """Not where the study gives a range, since it has called every value within that possible."""
+    least: float | None = None
+    """That the model's formula is defined for."""
 
     def _odd(self, values: Array) -> tuple[Array, Array]:
         """Which values are past the bounds, and which are codes."""
@@ -50,11 +54,14 @@ class Familiar(Value):
     def unfamiliar(self, values: Array) -> Unfamiliar:
         outside, code = self._odd(values)
         level = np.isin(values, self.unseen_levels) if self.unseen_levels else np.zeros(len(values), bool)
-        return Unfamiliar(np.isnan(values) & (not self.has_gaps), level, code, outside & ~code)
+        undefined = ~code & (values < (-np.inf if self.least is None else self.least))
+        return Unfamiliar(np.isnan(values) & (not self.has_gaps), level, code, outside & ~code & ~undefined, undefined)
 
     def as_taken(self, values: Array) -> Array:
         if self.unseen_levels:
             return np.where(np.isin(values, self.unseen_levels), np.nan, values)
+        if self.least is not None:
+            values = np.where(values < self.least, np.nan, values)
         if self.bounds is None:
             return values
         outside, code = self._odd(values)

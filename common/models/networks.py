@@ -80,6 +80,10 @@ class Network:
         weights.data.zero_()
         intercepts.data.copy_(torch.from_numpy(margins))
 
+    def recalibrate(self, shifts: Array, slope: float) -> None:
+        weights, intercepts = (tensor.data.numpy() for tensor in self.module[-1].parameters())
+        weights[:], intercepts[:] = slope * weights.astype(np.float64), shifts + slope * intercepts.astype(np.float64)
+
     def gradient(self, scaled: Array, by_margin: Callable[[Array], Array]) -> Array:
         """Shaped like `vector`, from the loss's gradient in the margins. BatchNorm's running statistics move."""
         # With a single patient there are no batch statistics, so the running ones serve.

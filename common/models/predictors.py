@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -21,11 +21,19 @@ def linear_margins(weights: Array, table: Array) -> Array:
     return np.asarray(table @ weights[:, 1:].T + weights[:, 0])
 
 
+def _recalibrated(weights: Array, shifts: Array | float, slope: float) -> Array:
+    return np.column_stack([shifts + slope * weights[:, 0], slope * weights[:, 1:]])
+
+
 class _Fitted(Value):
     design: Design
 
     def margin_function(self, outcome: OutcomeKind) -> Callable[[Array], Array]:
         """From the design's matrix. torch and numba load only if the model needs them."""
+        raise NotImplementedError
+
+    def recalibrated(self, shifts: Array, slope: float) -> Self:
+        """With margins that are `shifts` plus `slope` times this model's."""
         raise NotImplementedError
 
     def margins(self, outcome: OutcomeKind, values: Array, rows: Array) -> Array:
@@ -48,6 +56,9 @@ class LinearModel(_Fitted):
     def margin_function(self, outcome: OutcomeKind) -> Callable[[Array], Array]:
         return partial(linear_margins, self.weights)
 
+    def recalibrated(self, shifts: Array, slope: float) -> Self:
+        return self.model_copy(update={"weights": _recalibrated(self.weights, shifts, slope)})
+
 
 class NetworkModel(_Fitted):
     kind: Literal["network"] = "network"
@@ -69,6 +80,15 @@ class NetworkModel(_Fitted):
             return network.margins
         return lambda table: network.margins(table) + linear_margins(linear, table)
 
+    def recalibrated(self, shifts: Array, slope: float) -> Self:
+        from common.models.networks import Network
+
+        network = Network(self.settings, len(self.design.terms), len(shifts))
+        network.vector[:] = self.weights
+        network.recalibrate(shifts, slope)
+        linear = None if self.linear is None else _recalibrated(self.linear, 0, slope)
+        return self.model_copy(update={"weights": network.vector, "linear": linear})
+
 
 class TreeModel(_Fitted):
     kind: Literal["trees"] = "trees"
@@ -78,6 +98,11 @@ class TreeModel(_Fitted):
         from common.models.tree_kernels import forest_margins
 
         return partial(forest_margins, self.forest)
+
+    def recalibrated(self, shifts: Array, slope: float) -> Self:
+        trees, base = self.forest.trees, (shifts + slope * self.forest.base).astype(np.float32)
+        trees = trees.model_copy(update={"values": (slope * trees.values.astype(np.float64)).astype(np.float32)})
+        return self.model_copy(update={"forest": self.forest.model_copy(update={"base": base, "trees": trees})})
 
 
 class ClinicalScore(Value):

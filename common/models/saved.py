@@ -28,6 +28,8 @@ class SavedModel(Value):
     inputs: tuple[str, ...]
     """The names of the model's columns, in the order that xgboost.json numbers them."""
     model: TaggedModel
+    unfilled: tuple[int, ...] = ()
+    """Features whose missing values a published model leaves open. A run fills them in before it saves the model."""
 
     @classmethod
     def of(cls, label: str, study: Study, threshold: float | None, model: Model) -> Self:

@@ -32,7 +32,7 @@ class Plan(Value):
     own_results: bool
     """Whether the coordinator may learn single hospitals' aggregates. All must consent, or none takes part."""
     saved: SavedModel | None = None
-    """A model to judge without training."""
+    """A model to judge, and perhaps to update."""
     baselines: dict[str, TaggedModel] = Field(default_factory=dict)
     """Models trained elsewhere, to be judged on the same patients."""
 
@@ -40,6 +40,13 @@ class Plan(Value):
     def _own_results_are_declared(self) -> Self:
         if not self.own_results and (self.settings.needs_own_results or 1 in self.group_sizes()):
             raise ValueError("this run reveals single hospitals' results, and must say so")
+        return self
+
+    @model_validator(mode="after")
+    def _names_what_is_there(self) -> Self:
+        formulas = {one.formula for one in self.settings.candidates.values()} - {None}
+        if not formulas <= self.study.formulas.keys() or (self.settings.update and not self.saved):
+            raise ValueError("the settings name a formula or a saved model that the plan does not hold")
         return self
 
     def hospitals(self, role: Role | None = None) -> tuple[str, ...]:
@@ -62,12 +69,14 @@ class Plan(Value):
     def given_threshold(self) -> float | None:
         if not self.study.kind.has_threshold:
             return None
-        return self.settings.threshold or (self.saved.threshold if self.saved else None)
+        return self.settings.threshold or (self.saved.threshold if self.saved and not self.settings.update else None)
 
     @property
     def caps_importance(self) -> bool:
-        """Saved trees or a saved network could be made to give one patient all the SHAP values, and so the row."""
-        return bool(self.saved and self.saved.model.kind != "linear" and self.settings.min_cell > 1)
+        """A saved model with interactions could be made to give one patient all the SHAP values, and so the row."""
+        if not self.saved or self.settings.min_cell == 1 or self.settings.candidates:
+            return False
+        return self.saved.model.kind != "linear" or any(term.times for term in self.saved.model.design.terms)
 
     @property
     def mechanism(self) -> Mechanism:

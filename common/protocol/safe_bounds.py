@@ -16,6 +16,7 @@ MOST_ROUNDS = 2000
 MOST_SUBGROUPS, MOST_SUBGROUP_VARIABLES = 20, 8
 MOST_TOTALS, MOST_PER_UNIT = 400, 3
 MOST_SPLITS = 100
+MOST_INTERACTIONS = 20
 
 
 def _of_network(model: NetworkSettings) -> Iterator[str]:
@@ -45,6 +46,12 @@ def _of_study(study: Study) -> Iterator[str]:
                 f"A total of the score {name} could spell out a patient's findings. Round its points so that its "
                 f"conditions give at most {MOST_TOTALS} totals, and use at most {MOST_PER_UNIT} items with `per`."
             )
+    for name in study.formulas:
+        if (
+            len({frozenset(one.feature for one in each) for each in study.formula(name).products if len(each) > 1})
+            > MOST_INTERACTIONS
+        ):
+            yield f"The formula {name} could describe a patient. Use at most {MOST_INTERACTIONS} interactions."
     named = {name for condition in study.subgroups.values() for name in condition.names}
     if len(study.subgroups) > MOST_SUBGROUPS or len(named) > MOST_SUBGROUP_VARIABLES:
         yield (

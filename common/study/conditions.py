@@ -35,6 +35,19 @@ _FLAG_LEVELS = {"0": 0.0, "no": 0.0, "false": 0.0, "1": 1.0, "yes": 1.0, "true":
 _TOKEN = re.compile(r"""\s*(?:(?P<sign>[<>=!]=|[<>=≤≥≠()\[\],])|(?P<word>[\w.+-]+)|(?P<quoted>"[^"]*"|'[^']*'))""")
 
 
+def code_of(text: str, feature: Feature) -> float:
+    """A value as the feature's are coded, or a ValueError."""
+    if feature.kind == "category" and text in feature.levels:
+        return feature.levels.index(text)
+    if feature.kind == "flag" and text.lower() in _FLAG_LEVELS:
+        return _FLAG_LEVELS[text.lower()]
+    if feature.kind != "number":
+        raise ValueError(f"{text!r} is not a level of {feature.name!r}.{close_name(text, feature.levels)}")
+    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) or not math.isfinite(float(text)):
+        raise ValueError(f"{feature.name!r} is a number, and {text!r} is not.")
+    return float(text)
+
+
 @dataclass(frozen=True)
 class _Test:
     name: str
@@ -47,18 +60,7 @@ class _Test:
             raise ValueError(f"{self.name!r} is not a flag, so compare it with a value.")
         if self.sign in _ORDERS and feature.kind != "number":
             raise ValueError(f"{self.name!r} is not a number, so test it with ==, != or in.")
-        return [self._code(operand, feature) for operand in self.operands]
-
-    def _code(self, operand: str, feature: Feature) -> float:
-        if feature.kind == "category" and operand in feature.levels:
-            return feature.levels.index(operand)
-        if feature.kind == "flag" and operand.lower() in _FLAG_LEVELS:
-            return _FLAG_LEVELS[operand.lower()]
-        if feature.kind != "number":
-            raise ValueError(f"{operand!r} is not a level of {self.name!r}.{close_name(operand, feature.levels)}")
-        if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", operand) or not math.isfinite(float(operand)):
-            raise ValueError(f"{self.name!r} is a number, and {operand!r} is not.")
-        return float(operand)
+        return [code_of(operand, feature) for operand in self.operands]
 
     def truth(self, feature: Feature, column: FloatArray) -> FloatArray:
         if self.sign == "missing":

@@ -15,6 +15,7 @@ from common import formats
 from common.errors import ConsiliumError
 from common.study.conditions import Condition
 from common.study.features import Column, Feature, Name
+from common.study.formulas import Formula, FormulaText, parse
 from common.study.outcome_kinds import OutcomeKind, outcome_kind
 from common.study.scores import Score
 from common.study.variables import Censored, Outcome, TimeSeries, Variable
@@ -24,6 +25,7 @@ FORMAT = formats.STUDY.version
 MAX_VARIABLES = 5_000
 MAX_FEATURES = 20_000
 MAX_RULES = 200
+MAX_FORMULAS = 20
 
 REPEATED = "repeated row"
 UNMATCHED = "no match in a joined table"
@@ -48,6 +50,7 @@ class Study(YamlSection):
     exclude: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
     stays: Literal["all", "first"] | None = None
     censored: Censored = "error"
+    formulas: dict[Name, FormulaText] = Field(default_factory=dict, max_length=MAX_FORMULAS)
     max_missing: float = Field(1.0, ge=0, le=1)
     scores: dict[Name, Score] = Field(default_factory=dict, max_length=MAX_RULES)
     subgroups: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
@@ -100,6 +103,16 @@ class Study(YamlSection):
         """For each feature, where in `columns` its own begin."""
         return tuple(place for place, column in enumerate(self.columns) if not column.level)
 
+    def parsed(self, text: str) -> Formula:
+        """A mistake is a ValueError."""
+        formula = parse(text, self.features)
+        if formula.offsets and not self.kind.has_threshold:
+            raise ValueError("an offset adds to one log-odds, so it needs an outcome of two classes.")
+        return formula
+
+    def formula(self, name: str) -> Formula:
+        return self.parsed(self.formulas[name])
+
     @property
     def exclusion_reasons(self) -> tuple[str, ...]:
         """Every reason to leave a row out, in the order applied. A row counts under the first that fits."""
@@ -108,11 +121,10 @@ class Study(YamlSection):
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the content. Comments, layout and defaults written out do not change it."""
+        """SHA-256 of the content. Comments, layout, the outcome's label and defaults written out do not change it."""
         # `stays: all` keeps the same patients as no `stays` does, so approvals that were given for either still hold.
-        content = self.model_dump(
-            mode="json", exclude_defaults=True, exclude={"stays"} if self.stays == "all" else None
-        )
+        without: dict[str, Any] = {"outcome": {"label"}} | ({"stays": True} if self.stays == "all" else {})
+        content = self.model_dump(mode="json", exclude_defaults=True, exclude=without)
         return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
 
     @model_validator(mode="before")
@@ -163,6 +175,11 @@ class Study(YamlSection):
                 rule.check(features)
             except ValueError as error:
                 yield f"{key}: {error}"
+        for name in self.formulas:
+            try:
+                self.formula(name)
+            except ValueError as error:
+                yield f"formulas.{name}: {error}"
 
     def _rules(self) -> Iterator[tuple[str, Condition | Score, dict[str, Feature]]]:
         """Each condition and score, with the features that it may name."""

@@ -54,6 +54,10 @@ class OutcomeKind(ABC):
         """[margins, terms], from each later class's log-odds against the first."""
         return np.vstack([np.zeros(weights.shape[1]), weights])[-self.margins :]
 
+    def contrasts(self, margins: Array) -> Array:
+        """The reverse, from [margins, ...]."""
+        return margins if self.margins < len(self.classes) else np.asarray(margins[1:] - margins[0])
+
     @abstractmethod
     def risks(self, margins: Array) -> Array:
         """[rows, margins]. Less the targets, this is the loss's gradient."""

@@ -93,6 +93,8 @@ class Outcome(YamlSection):
     classes: Annotated[tuple[Name, ...], Field(min_length=2, max_length=MAX_CLASSES), AfterValidator(distinct)]
     column: Name | None = None
     when: dict[Name, Condition] = Field(default_factory=dict)
+    label: Name | None = None
+    """In words, for the report."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -1,4 +1,7 @@
-# Exact logistic regression, with standard errors.
+# Exact logistic regression, with standard errors. docs/regression.md describes it.
 name: glm
-ridge: 0                 # subtracts ridge / 2 times the squared standardised coefficients from the log-likelihood
+penalty: none            # none, ridge, lasso, elastic_net or firth
+strength: null           # of the penalty on the standardised coefficients; null tunes it by cross-validation
+l1_ratio: 0.5            # the lasso's share of an elastic net
+ridge: 0                 # short for penalty=ridge with this strength
 max_steps: 50

@@ -4,6 +4,7 @@ description: >-
   Data: Heart Disease. Janosi, Steinbrunn, Pfisterer and Detrano, UCI Machine Learning Repository. CC BY 4.0.
 
 outcome:
+  label: coronary disease
   classes: [none, disease]
   when:
     disease: num > 0

@@ -6,6 +6,7 @@ id: RecordID
 site: ICUType
 
 outcome:
+  label: death in hospital
   column: In-hospital_death
   classes: [0, 1]
 

@@ -8,6 +8,7 @@ site: hospital
 stays: first
 
 outcome:
+  label: death within 30 days
   column: died
   classes: [0, 1]
 

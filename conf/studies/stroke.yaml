@@ -6,6 +6,7 @@ description: >-
 site: HOSPNUM
 
 outcome:
+  label: death within 30 days
   classes: [alive, dead]
   when:
     dead: DIED and TD <= 30

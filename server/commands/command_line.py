@@ -19,7 +19,7 @@ from common.errors import ConsiliumError
 
 CONF = Path(conf.__file__).parent
 _NEVER_NULL_KEYS = ("out", "network", "hydra.sweep.dir")
-_TEXT_KEYS = (*_NEVER_NULL_KEYS, "study", "data", "saved_model", "split.column")
+_TEXT_KEYS = (*_NEVER_NULL_KEYS, "study", "data", "saved_model", "split.column", "formula")
 _NAME_LIST_KEYS = ("hospitals", "test_hospitals")
 
 

@@ -8,14 +8,18 @@ import yaml
 from pydantic import ConfigDict, Field, PositiveFloat, ValidationError
 
 from common.errors import ConsiliumError
+from common.models.predictors import NetworkModel
+from common.models.published import read_published
 from common.models.saved import SavedModel
-from common.settings import Candidate, FeatureGroup, Settings
+from common.settings import Candidate, FeatureGroup, PenaltyName, Settings, Update
 from common.study import Study, load_study
 from common.values import V, Value
 from common.yamlfile import close_name, explain
 from server.commands.command_line import CONF
 
-_DEFAULT_TEST_SHARE = 0.2
+_DEFAULT_MODEL, _DEFAULT_TEST_SHARE = "logistic", 0.2
+_EVERY_VARIABLE = "all"
+_OF_REGRESSIONS = ("formula", "imputation", "imputations")
 _PLAIN: dict[str, float] = {"early_stopping": 30, "learning_rate": 0.1, "weight_decay": 0.01}
 _GUIDED_NETWORK: dict[str, float] = {"early_stopping": 30, "learning_rate": 0.3}
 _GUIDED_LINEAR: dict[str, float] = {"early_stopping": 0}
@@ -58,11 +62,16 @@ class RunConfig(Value):
     top_k: Any
     averaging: Any
     preprocess: Any
+    formula: str | None
+    imputation: Literal["multiple", "mean"] | None
+    imputations: Any
+    bootstrap: Any
     compare: tuple[str, ...]
     baselines: tuple[Literal["local", "centralised"], ...]
     split: dict[str, Any]
     folds: Any
     saved_model: Path | None
+    update: Update | None
     threshold: Any
     sensitivity: Any
     min_cell: Any
@@ -73,9 +82,15 @@ class RunConfig(Value):
 
     def study_and_model(self) -> tuple[Study, SavedModel | None]:
         if self.saved_model is None:
+            if self.update:
+                raise ConsiliumError("update needs a model to update: saved_model=FOLDER, or a published model's file.")
             return load_study(self.study or "pte"), None
-        if self.compare or self.baselines or self.folds:
-            raise ConsiliumError("saved_model is judged without training, so leave out compare, baselines and folds.")
+        if self.compare or self.baselines or self.folds or self.formula:
+            raise ConsiliumError("saved_model gives the model, so leave out formula, compare, baselines and folds.")
+        if self.saved_model.is_file() and self.saved_model.suffix != ".json":
+            if not self.study:
+                raise ConsiliumError("Say which study the published model is for: study=NAME, or study=FILE.")
+            return (study := load_study(self.study)), read_published(self.saved_model, study)
         saved = SavedModel.read(self.saved_model)
         study = load_study(self.study) if self.study else saved.study
         if (study.features, study.classes) != (saved.study.features, saved.study.classes):
@@ -90,33 +105,76 @@ class RunConfig(Value):
         groups = {path.stem: group for group in ("model", "strategy") for path in (CONF / group).glob("*.yaml")}
         variant = dict(main)
         for word in entry.split("/"):
-            if word in get_args(FeatureGroup):
-                variant["features"] = word
+            if word not in groups and word in self._formulas():
+                variant["formula"] = word
+            elif word in get_args(FeatureGroup):
+                variant |= {"features": word, "formula": _EVERY_VARIABLE}
+            elif word in get_args(PenaltyName):
+                variant["model"] = _option("model", "glm") | {"penalty": word}
+            elif word in ("mean", "multiple"):
+                variant["imputation"] = word
             elif word not in groups:
-                known = [*groups, *get_args(FeatureGroup)]
+                known = [*groups, *get_args(FeatureGroup), *get_args(PenaltyName), *self._formulas()]
                 raise ConsiliumError(
-                    f"compare: {word!r} is no model, strategy or feature group.{close_name(word, known)}"
+                    f"compare: {word!r} is no model, strategy, feature group, penalty or formula."
+                    f"{close_name(word, known)}"
                 )
             elif word != main[groups[word]]["name"]:
                 variant[groups[word]] = _option(groups[word], word)
         if "rounds" not in variant["model"] and variant["strategy"] is main["strategy"]:
             variant["strategy"] = _option("strategy", "fedavg")
+        if variant["model"]["name"] != "glm" and variant["imputation"] != main["imputation"]:
+            raise ConsiliumError(f"compare: {entry!r} chooses an imputation, which only glm has.")
         return variant
 
-    def settings(self, *, test_hospitals: bool) -> Settings:
-        main = {
-            key: getattr(self, key) for key in ("model", "strategy", "features", "top_k", "averaging", "preprocess")
+    def _formulas(self) -> list[str]:
+        return [] if self.saved_model else list(load_study(self.study or "pte").formulas)
+
+    def _for_regression(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Other models take every variable, and the mean for a missing value."""
+        if values["model"].get("name") != "glm":
+            return {key: value for key, value in values.items() if key not in _OF_REGRESSIONS}
+        known = self._formulas()
+        if (formula := values["formula"] or next(iter(known), _EVERY_VARIABLE)) not in (*known, _EVERY_VARIABLE):
+            hint = f"{close_name(formula, known)} It has {', '.join(known)}." if known else ""
+            raise ConsiliumError(f"The study has no formula named {formula!r} under `formulas`.{hint}")
+        return values | {
+            "formula": formula if formula in known else None,
+            "imputation": values["imputation"] or "multiple",
         }
-        candidates = {str(self.model.get("name")): main}
+
+    def _refitted(self, main: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """A regression keeps its terms. Another model is trained again, on its variables."""
+        _, saved = self.study_and_model()
+        name = self.model.get("name")
+        if saved is None or self.update != "refit":
+            if self.update and name != _DEFAULT_MODEL:
+                raise ConsiliumError(f"update={self.update} keeps the saved model, so leave out model={name}.")
+            return {}
+        if isinstance(saved.model, NetworkModel):
+            needed: str = saved.model.settings.name
+        else:
+            needed = "glm" if saved.model.kind == "linear" else saved.label.partition("/")[0]
+        if name not in (needed, _DEFAULT_MODEL):
+            raise ConsiliumError(f"update=refit fits this saved model again as model={needed}, and not as {name}.")
+        return {needed: main if name == needed else main | {"model": _option("model", needed)}}
+
+    def settings(self, *, test_hospitals: bool) -> Settings:
+        main = {key: getattr(self, key) for key in Candidate.model_fields}
+        candidates = self._refitted(main) if self.saved_model else {str(self.model.get("name")): main}
         for entry in self.compare:
             if candidates.setdefault(entry, variant := self._variant(entry, main)) is not variant:
                 raise ConsiliumError(f"compare: {entry!r} is in this run already.")
+        if (self.formula or self.imputation == "multiple") and all(
+            one["model"].get("name") != "glm" for one in candidates.values()
+        ):
+            raise ConsiliumError("formula and imputation=multiple are for a regression that is fitted: add model=glm.")
         split = dict(self.split)
         if split.get("test") is None:
             split["test"] = 0 if test_hospitals else _DEFAULT_TEST_SHARE
-        passed_on = ("folds", "threshold", "sensitivity", "min_cell", "explain", "seed")
+        passed_on = ("folds", "threshold", "sensitivity", "min_cell", "explain", "seed", "bootstrap", "update")
         values = {key: getattr(self, key) for key in passed_on} | {
-            "candidates": {} if self.saved_model else {label: _candidate(one) for label, one in candidates.items()},
+            "candidates": {label: _candidate(self._for_regression(one)) for label, one in candidates.items()},
             "ranking": self.model if self.model.get("name") == "xgboost" else _option("model", "xgboost"),
             "local_baselines": "local" in self.baselines,
             "split": split,

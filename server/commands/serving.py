@@ -36,8 +36,9 @@ def job_for(config: ServerConfig) -> Job:
     names = sorted({*(enrolled if config.hospitals is None else config.hospitals), *config.test_hospitals})
     check_roster_size(len(names))
     authority.require(names)
-    testers = names if saved else config.test_hospitals
-    if not names or (not saved and set(names) == set(testers)):
+    only_judges = saved and not config.update
+    testers = names if only_judges else config.test_hospitals
+    if not names or (not only_judges and set(names) == set(testers)):
         raise ConsiliumError("No hospital is left to train. Enrol one with `python -m server sign`.")
     for name in names:
         check_issued(enrolled[name], authority.certificate())

@@ -60,7 +60,9 @@ def driven_by_extremes(
         )
 
 
-def cautions(overview: Overview, predictors: int, judged_on: Part, threshold: float | None) -> Iterator[str]:
+def cautions(
+    overview: Overview, predictors: int, judged_on: Part, threshold: float | None, *, is_corrected: bool
+) -> Iterator[str]:
     """The text repeats no count, since it may be hidden."""
     if overview.drifting:
         yield overview.drift_caution
@@ -72,7 +74,8 @@ def cautions(overview: Overview, predictors: int, judged_on: Part, threshold: fl
     if threshold == 0:
         yield "Only calling everyone high risk reaches the sensitivity. Lower `sensitivity`, or give a `threshold`."
     if judged_on != "test":
-        yield f"There are no test patients. Performance on {judged_on} patients is optimistic."
+        remedy = " Report the figures that the bootstrap has corrected." if is_corrected else ""
+        yield f"There are no test patients. Performance on {judged_on} patients is optimistic.{remedy}"
     if overview.census[judged_on].min() < EVENTS_TO_VALIDATE:
         yield (
             f"The rarest outcome has fewer than {EVENTS_TO_VALIDATE} {judged_on} patients, too few to validate a "

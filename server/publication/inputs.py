@@ -28,7 +28,9 @@ def _novelties(study: Study, overview: Overview, familiar: Familiar, place: int,
         if level_counts(feature, place, spread)[level]:
             yield f"{feature.name} = {(feature.levels or ('no', 'yes'))[level]}"
     if cells := overview.cells.get(place):
-        _, _, code, far = familiar.unfamiliar(cells.values())
+        _, _, code, far, undefined = familiar.unfamiliar(cells.values())
+        if cells.patients[undefined].sum() >= fewest:
+            yield f"{feature.name} too low for the formula, which counts as missing"
         stray = code | far | (familiar.may_be_coded and not familiar.has_negatives and cells.values() <= -1)
         if cells.patients[np.asarray(stray)].sum() >= fewest:
             yield f"{feature.name} far outside its values"

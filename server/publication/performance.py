@@ -12,6 +12,7 @@ from common.analysis.intervals import around
 from common.privacy.small_counts import is_small
 from server.publication.cells import band_starts
 from server.publication.outcome_rates import add_rates
+from server.publication.smoothing import smooth_calibration
 from server.results import ClassPerformance, Curve, Performance
 
 _CURVE_POINTS = 200
@@ -90,6 +91,7 @@ def performance(measured: Measured, min_cell: int, *, brief: bool = False) -> Pe
         if bands.estimable and not brief:
             published = measured.threshold is not None and "confusion" in found
             own["curve"] = _curve(bands, min_cell, bands.first_band_at(measured.threshold or 0) if published else 0)
+            own["calibration"] = smooth_calibration(bands, min_cell) if measured.is_probability and not digits else None
         by_class[kind.classes[place]] = ClassPerformance(**own)
     if all(bands.estimable for bands in measured.series):
         found |= {name: np.mean([getattr(one, name) for one in by_class.values()]) for name in ("auc", "auprc")}

@@ -1,13 +1,15 @@
 """From a run's analysis to its `Results`: all of the hiding, and no question."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from typing import Literal, NamedTuple
 
 from common.analysis.analyse import Analysis
+from common.analysis.bootstrap import BOOTSTRAP
 from common.analysis.development import training_stage
 from common.analysis.fitting import Loss
+from common.analysis.updating import BEFORE
 from common.parts import Part
 from common.protocol.plan import STOCK_FLOWER
 from server.publication.assessment import ShownAssessment
@@ -17,6 +19,8 @@ from server.publication.explanation import explanation, withheld_importance
 from server.publication.folds import cross_validation
 from server.publication.inputs import blank_everywhere, input_cautions
 from server.publication.population import describe, hospitals_to_hide, patient_flow
+from server.publication.regression import regression, regression_cautions
+from server.publication.resampling import bootstrap_results, updating
 from server.results import Comparison, Cost, Performance, Results, StudyFacts, Timing
 
 _PACKAGES = ("consilium", "flwr", "numpy", "torch", "xgboost" if sys.platform == "darwin" else "xgboost-cpu", "shap")
@@ -44,7 +48,11 @@ def _losses(analysis: Analysis, label: str) -> tuple[Loss, ...]:
 
 
 def _comparison(analysis: Analysis, shown: ShownAssessment, label: str, cost: Cost) -> Comparison:
-    kind: Literal["model", "score", "local", "baseline"] = "baseline" if label in analysis.plan.baselines else "score"
+    kind: Literal["model", "score", "local", "baseline", "saved"] = "score"
+    if label in analysis.plan.baselines:
+        kind = "baseline"
+    if label == BEFORE and analysis.development.before:
+        kind = "saved"
     if trained := label in analysis.development.fitted:
         kind = "model" if label in analysis.plan.settings.candidates else "local"
     return Comparison(
@@ -59,17 +67,26 @@ def _comparison(analysis: Analysis, shown: ShownAssessment, label: str, cost: Co
     )
 
 
-def _warnings(analysis: Analysis) -> dict[str, tuple[str, ...]]:
-    study, min_cell, is_saved = analysis.plan.study, analysis.plan.settings.min_cell, analysis.plan.saved is not None
+def _warnings(analysis: Analysis, of_regression: Iterable[str], *, has_sample_size: bool) -> dict[str, tuple[str, ...]]:
+    study, min_cell = analysis.plan.study, analysis.plan.settings.min_cell
+    is_saved = not analysis.plan.settings.candidates
+    predictors = 0 if has_sample_size or is_saved else len(analysis.main.model.design.terms)
     overview, assessment, main = analysis.overview, analysis.assessment, analysis.main
     blank = blank_everywhere(study, overview, main.model, is_saved=is_saved)
     alarms = (*main.alarms, *miscalibration(assessment.main), *blank)
     fits_badly = any(miscalibration(assessment.main, factor=1.2))
     lesser = (
         *main.warnings,
+        *of_regression,
         *input_cautions(study, overview, main.model, min_cell, is_saved=is_saved),
         *driven_by_extremes(study, overview, main.weighted_deviations, min_cell, fits_badly=fits_badly),
-        *cautions(overview, len(main.model.design.terms), assessment.judged_on, assessment.thresholds[analysis.label]),
+        *cautions(
+            overview,
+            predictors,
+            assessment.judged_on,
+            assessment.thresholds[analysis.label],
+            is_corrected=bool(analysis.bootstrapped),
+        ),
     )
     return {"alarms": alarms, "warnings": (*alarms, *lesser)}
 
@@ -97,11 +114,13 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         )
     threshold, excluded, cost = assessment.thresholds[label], analysis.exclusions, circumstances.training(label)
     given: Literal["settings", "saved model"] = "saved model" if plan.saved and not settings.threshold else "settings"
+    (coefficients, fitted), metrics = regression(analysis), shown.metrics(label)
     return Results(
         run=circumstances.run,
         study=StudyFacts(
             **{key: getattr(study, key) for key in ("name", "description", "synthetic", "digest", "classes")},
             outcome=study.outcome.column,
+            label=study.outcome.label,
             units={feature.name: feature.unit for feature in study.features if feature.unit},
         ),
         settings=settings,
@@ -113,11 +132,11 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         predictors=len(main.model.design.terms),
         threshold=threshold,
         threshold_from=None if threshold is None else assessment.threshold_from or given,
-        metrics=shown.metrics(label),
+        metrics=metrics,
         judged_on=assessment.judged_on,
         timing=Timing(train_s=cost.seconds),
         traffic=cost.traffic,
-        **{key: getattr(main, key) for key in ("rounds", "coefficients", "selected", "privacy", "ridge")},
+        **{key: getattr(main, key) for key in ("rounds", "selected", "privacy", "ridge")},
         losses=_losses(analysis, label),
         comparisons={
             name: _comparison(analysis, shown, name, circumstances.training(name))
@@ -131,7 +150,15 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         patients=pooled,
         patients_by_hospital=by_hospital,
         notes=tuple(notes),
-        **_warnings(analysis),
+        **_warnings(
+            analysis,
+            regression_cautions(analysis, coefficients, fitted),
+            has_sample_size=bool(fitted and fitted.sample_size),
+        ),
+        coefficients=coefficients,
+        regression=fitted,
+        bootstrap=bootstrap_results(analysis, metrics["train"], circumstances.costs.get(BOOTSTRAP, Cost())),
+        updating=updating(analysis),
         unchecked=plan.why_unchecked() + (STOCK_FLOWER,) * circumstances.on_stock_flower,
         shapes=main.model.design.shapes,
     )

@@ -12,6 +12,7 @@ from common.values import Array
 from server.report.canvas import COLOURS
 from server.report.lines import Line, Panel
 from server.results import ClassPerformance, Curve, Performance
+from server.results.regression import Band
 
 DIAGONAL = Line("", (0, 1), (0, 1), "reference")
 ROC_AXES = ("1 \N{MINUS SIGN} specificity", "Sensitivity")
@@ -95,11 +96,15 @@ def _mean_line(label: str, x: Array, heights: Array, style: int, value: str) -> 
 def calibration_panel(title: str, series: Mapping[str, Series]) -> Panel:
     lines, top = [], 0.0
     for style, label, one, curve in _curves(series):
+        ratio = "" if one.observed_expected is None else f"O/E {one.observed_expected:.2f}"
+        if smooth := one.calibration:
+            lines.append(band_line(label, smooth, style, ratio))
+            top = max(top, *smooth.x, *smooth.high)
+            continue
         # Bands end where their counts may be published, so groups of few events would zigzag for that reason alone.
         groups = min(sum(curve.events), sum(curve.others)) // _EVENTS_IN_A_GROUP
         predicted, events, patients = curve.calibration(min(max(groups, 3), 10))
         low, high = np.transpose([wilson(*group) for group in zip(events, patients, strict=True)])
-        ratio = "" if one.observed_expected is None else f"O/E {one.observed_expected:.2f}"
         lines.append(Line(label, predicted, events / patients, style, ratio, "points", (low, high)))
         top = max(top, predicted.max(), high.max())
     reach = (-0.015 * top, 1.05 * top)
@@ -132,3 +137,7 @@ def loss_panel(title: str, losses: Sequence[Loss]) -> Panel:
         if known:
             lines.append(Line(label, list(known), list(known.values()), style))
     return Panel(title, "Round", "Log loss", lines, None, None, whole_x=True)
+
+
+def band_line(label: str, band: Band, style: int, value: str = "") -> Line:
+    return Line(label, band.x, band.y, style, value, bounds=(band.low, band.high) if band.low else None)

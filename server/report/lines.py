@@ -72,7 +72,9 @@ def _draw_panel(canvas: Canvas, panel: Panel, left: float, top: float, width: fl
             handles.append(drawn)
             value = f": {line.value}" if line.value else ""
             labels.append(fit(line.label, width - 0.72 - text_width(value)) + value)
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=panel.x_range, ylim=panel.y_range)
+    axes.set(
+        xlabel=fit(panel.x_label, width - _LEFT - _RIGHT), ylabel=panel.y_label, xlim=panel.x_range, ylim=panel.y_range
+    )
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=panel.whole_x))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:.3g}" if panel.y_range != UNIT else "{x:.1f}")

@@ -47,7 +47,7 @@ def performance_table(results: Results, titles: Mapping[str, str], note: str) ->
     columns = [results.metrics[part] for part in parts]
     counts = zip(classes, *(class_counts(one, classes) for one in columns), strict=True)
     rows: list[Row] = [["Patients", *(count(one.n) for one in columns)]]
-    rows += [[f"Outcome {name}", *cells] for name, *cells in counts]
+    rows += [[results.study.class_title(name), *cells] for name, *cells in counts]
     rows += [[titles[name], *(measure(one, name) for one in columns)] for name in results.study.kind.measures]
     header = ["Measure", *(PART_NAMES[part] for part in parts)]
     return Table("performance", "Performance, with 95% intervals", header, rows, note)

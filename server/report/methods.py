@@ -7,17 +7,16 @@ from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettin
 from server.report.measures import PART_NAMES
 from server.report.overview import MODEL_NAMES, several
 from server.report.page import Section
+from server.report.regression_methods import MEAN_IMPUTED, bootstrap_methods, regression_methods, update_methods
 from server.report.tables import Table, size
 from server.results import Results
-
-_IMPUTED = "Missing values were replaced by the pooled mean of the training patients."
 
 
 def _design(results: Results) -> Iterator[str]:
     roles, split = list(results.hospitals.values()), results.settings.split
     if results.simulated:
         yield f"The network was simulated on one machine (distribution: {results.simulated})."
-    if not results.settings.candidates:
+    if results.settings.only_judges:
         yield (
             f"This is an external validation: a saved model was judged at {several(len(roles), 'hospital')}, with its "
             "own preprocessing, and was neither trained nor recalibrated."
@@ -43,7 +42,7 @@ def _preprocessing(results: Results, candidate: Candidate) -> Iterator[str]:
             "skewed, or had many far values, was also offered as a shifted logarithm or within wider bounds, and "
             f"forms that the regression did not need were removed (logarithms kept: {', '.join(logged) or 'none'})."
         )
-    yield f"{_IMPUTED} Variables were standardised with those patients' pooled mean and standard deviation."
+    yield f"{MEAN_IMPUTED} Variables were standardised with those patients' pooled mean and standard deviation."
 
 
 def _descent(model: NetworkSettings) -> str:
@@ -89,8 +88,7 @@ def _training(results: Results, candidate: Candidate) -> Iterator[str]:
     if isinstance(model, NetworkSettings):
         yield from _network(results, candidate, model)
     elif isinstance(model, GlmSettings):
-        penalty = f"with a ridge penalty of {model.ridge:g}" if model.ridge else "without a penalty"
-        yield f"Logistic regression was fitted by Newton's method on pooled sums, {penalty}. {_IMPUTED}"
+        yield from regression_methods(results, model)
     elif isinstance(model, BoostSettings):
         yield (
             f"Up to {several(model.trees, 'round')} of gradient-boosted trees were grown on pooled histograms (depth "
@@ -155,14 +153,18 @@ def _protection(results: Results) -> Iterator[str]:
             "The guarantee covers the training patients only. Validation and test patients are described and judged "
             "by exact masked sums, which it does not cover."
         )
-    elif results.settings.candidates:
+    elif not results.settings.only_judges:
         yield "Training was not differentially private."
 
 
 def methods_section(results: Results) -> Section:
     candidate = results.settings.candidates.get(results.model)
     training = _training(results, candidate) if candidate else ()
-    paragraphs = ((*_design(results), *training), _judging(results), _protection(results))
+    paragraphs = (
+        (*_design(results), *update_methods(results), *training, *bootstrap_methods(results)),
+        _judging(results),
+        _protection(results),
+    )
     return Section("Methods", [" ".join(sentences) for sentences in paragraphs])
 
 

@@ -8,6 +8,7 @@ from server.report.measures import PART_NAMES
 from server.report.odds_ratios import odds_ratios
 from server.report.page import Section
 from server.report.patients import with_unit
+from server.report.regression import effect_blocks, equation_blocks
 from server.report.rows import Bars, bar_plot
 from server.report.tables import Row, Table, count, number
 from server.results import Explanation, Results
@@ -38,7 +39,8 @@ def _preprocessing(results: Results) -> Table | None:
 def model_section(results: Results) -> Section:
     selected = f"The features that were selected, the most important first: {', '.join(results.selected)}."
     loss = line_plot("loss", "The loss during training. Lower is better.", [curves.loss_panel("Loss", results.losses)])
-    blocks = [selected if results.selected else None, *odds_ratios(results), _preprocessing(results), loss]
+    regression = [*effect_blocks(results), *odds_ratios(results), *equation_blocks(results)]
+    blocks = [selected if results.selected else None, *regression, _preprocessing(results), loss]
     return Section("The model", blocks)
 
 
@@ -80,7 +82,7 @@ def explanation_section(results: Results) -> Section:
         [feature, count(rank), *(number(mean, form=".4f") for mean in means)]
         for rank, (feature, means) in enumerate(found.importance.items(), start=1)
     ]
-    header = ["Feature", "Rank", *(f"Outcome {name}" for name in found.classes)]
+    header = ["Feature", "Rank", *map(results.study.class_title, found.classes)]
     return Section(
         "Explanations",
         [

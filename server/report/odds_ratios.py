@@ -4,12 +4,13 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
-from common.analysis.intervals import Z95, ratio_from_log
+from common.analysis.intervals import ratio_from_log
 from server.report.page import Block
 from server.report.patients import with_unit
 from server.report.rows import ForestPanel, ForestRow, forest_plot
 from server.report.tables import Cell, Row, Table, number, p_value, words
 from server.results import Results
+from server.results.regression import Coefficient
 
 _TERMS_DRAWN = 40
 _FORM = "#.4g"
@@ -21,12 +22,17 @@ class _Term(NamedTuple):
     """In log-odds."""
 
     estimate: float
-    se: float
-    p: float
+    se: float | None
+    margin: float | None
+    p: float | None
+
+    @classmethod
+    def of(cls, one: Coefficient, step: float = 1) -> "_Term":
+        return cls(one.estimate * step, one.se and one.se * step, one.margin and one.margin * step, one.p)
 
     @property
     def logs(self) -> tuple[float, float, float]:
-        return self.estimate, self.estimate - Z95 * self.se, self.estimate + Z95 * self.se
+        return self.estimate, self.estimate - (self.margin or 0), self.estimate + (self.margin or 0)
 
     def ratio(self) -> ForestRow | None:
         """None where a float cannot hold it."""
@@ -35,14 +41,18 @@ class _Term(NamedTuple):
 
     def cell(self) -> Cell:
         if ratio := self.ratio():
-            return number(ratio.value, ratio.interval, form=_FORM)
+            return number(ratio.value, ratio.interval if self.margin else None, form=_FORM)
         value, low, high = (f"exp({number(log, form='.6g').text})" for log in self.logs)
-        return words(f"{value} ({low} to {high})")
+        return words(f"{value} ({low} to {high})" if self.margin else value)
+
+
+def ratio_cell(effect: Coefficient) -> Cell:
+    return _Term.of(effect).cell()
 
 
 def _power_of_ten(reach: float) -> int:
     """Of the step. `reach` is the far end of the interval for one unit."""
-    return 0 if _READABLE[0] <= reach <= _READABLE[1] else math.floor(math.log10(2 / reach))
+    return 0 if not reach or _READABLE[0] <= reach <= _READABLE[1] else math.floor(math.log10(2 / reach))
 
 
 def _per(power: int, unit: str | None) -> str:
@@ -61,34 +71,43 @@ def _terms(results: Results) -> dict[str, _Term]:
     }
     reach: dict[str, float] = defaultdict(float)
     for term, (_, name) in numbers.items():
-        reach[name] = max(reach[name], abs(results.coefficients[term].estimate) + Z95 * results.coefficients[term].se)
-    terms = {}
+        reach[name] = max(reach[name], *map(abs, _Term.of(results.coefficients[term]).logs))
+    terms, entangled = {}, set(results.regression.entangled if results.regression else ())
     for term, one in results.coefficients.items():
+        if term in entangled:
+            continue
         prefix, name = numbers.get(term, ("", term))
         power = _power_of_ten(reach[name]) if term in numbers else 0
         label = f"{term}, {_per(power, results.study.units.get(name))}" if power else prefix + with_unit(results, name)
-        terms[label] = _Term(one.estimate * 10.0**power, one.se * 10.0**power, one.p)
+        terms[label] = _Term.of(one, 10.0**power)
     return terms
 
 
 def odds_ratios(results: Results) -> list[Block | None]:
-    if not (terms := _terms(results)):
+    """Of the terms that are neither curved nor in an interaction."""
+    terms = _terms(results)
+    each_class = len(terms) // (len(results.study.classes) - 1)
+    slopes = [label for place, label in enumerate(terms) if place % each_class]  # Each class's intercept comes first.
+    if not slopes:
         return []
+    step = "for one of each variable's own units, or for the step that its row names"
+    note = f"Each figure is {step}. An intercept's row gives the odds where every term is 0."
+    if all(one.p is None for one in terms.values()):
+        shrunk: list[Row] = [[label, one.cell(), number(one.estimate, form=_FORM)] for label, one in terms.items()]
+        return [
+            Table("odds-ratios", "Odds ratios, shrunk by the penalty", ["Term", "Odds ratio", "Log-odds"], shrunk, note)
+        ]
     rows: list[Row] = [
         [label, one.cell(), p_value(one.p), number(one.estimate, form=_FORM), number(one.se, form=_FORM)]
         for label, one in terms.items()
     ]
-    each_class = len(terms) // (len(results.study.classes) - 1)
-    slopes = [label for place, label in enumerate(terms) if place % each_class]  # Each class's intercept comes first.
     ratios = {label: ratio for label in slopes if (ratio := terms[label].ratio())}
-    drawn = set(sorted(ratios, key=lambda label: terms[label].p)[:_TERMS_DRAWN])
+    drawn = set(sorted(ratios, key=lambda label: terms[label].p or 0)[:_TERMS_DRAWN])
     estimates = {label: ratio for label, ratio in ratios.items() if label in drawn}
-    step = "for one of each variable's own units, or for the step that its row names"
     caption = f"Odds ratios with 95% intervals, {step}, the others held equal."
     if len(drawn) < len(slopes):
         caption += f" The {len(drawn)} terms with the smallest p are drawn."
     header = ["Term", "Odds ratio", "p", "Log-odds", "Standard error"]
-    note = f"Each figure is {step}. An intercept's row gives the odds where every term is 0."
     return [
         forest_plot("odds-ratios", caption, [ForestPanel("", "Odds ratio", estimates, 1, ratio=True)]),
         Table("odds-ratios", "Odds ratios", header, rows, note),

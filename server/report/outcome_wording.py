@@ -83,7 +83,8 @@ class TwoClassWording(Wording):
     top_curve_note = "A dot marks the threshold."
 
     def findings(self) -> Iterator[str]:
-        judged, event = self._judged, f"“{self._results.study.outcome or 'outcome'} = {self._classes[1]}”"
+        judged, event = self._judged, self._results.study.event
+        event = event if self._results.study.label else f"the outcome {event}"
         if judged.auc is not None:
             yield (
                 f"Given one patient with {event} and one without, the model gives the first the higher risk "
@@ -96,6 +97,9 @@ class TwoClassWording(Wording):
                 )
         if judged.observed_expected is not None:
             yield f"For every 100 events that it predicted, {100 * judged.observed_expected:.0f} occurred."
+        if (samples := self._results.bootstrap) and {"auc", "calibration_slope"} <= samples.measures.keys():
+            auc, slope = (samples.measures[name].corrected for name in ("auc", "calibration_slope"))
+            yield f"Corrected for optimism, its AUC is {auc:.3f} and its calibration slope {slope:.2f}."
 
     def performance_tables(self) -> list[Table]:
         note = f"A patient is called high risk at a predicted probability of {self._results.threshold:.3g} or more."

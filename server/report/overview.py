@@ -18,7 +18,9 @@ MODEL_NAMES = {
 
 def model_in_words(results: Results) -> str:
     name = MODEL_NAMES.get(results.model, results.model)
-    return name if results.settings.candidates else f"external validation of {name}"
+    if results.updating:
+        return f"update of {name}"
+    return f"external validation of {name}" if results.settings.only_judges else name
 
 
 def several(number: int, noun: str) -> str:
@@ -29,16 +31,14 @@ def _what_was_done(results: Results) -> str:
     roles, judged = list(results.hospitals.values()), results.metrics[results.judged_on]
     model = MODEL_NAMES.get(results.model, results.model)
     patients = f"{judged.n:,} {judged_patients(results)}" if judged.n else judged_patients(results)
-    if not results.settings.candidates:
+    if results.settings.only_judges:
         hospitals = several(len(roles), "hospital")
         return f"A saved model ({model}) was judged on {patients} at {hospitals}, without further training."
     trained = results.metrics["train"].n
     among = f" on {trained:,} patients" if trained else ""
     where = f", with {several(roles.count('test'), 'hospital')} kept out of training" if "test" in roles else ""
-    return (
-        f"{several(roles.count('train'), 'hospital')} trained one model ({model}){among}. "
-        f"It was judged on {patients}{where}."
-    )
+    did = f"updated a saved model ({model})" if results.updating else f"trained one model ({model})"
+    return f"{several(roles.count('train'), 'hospital')} {did}{among}. It was judged on {patients}{where}."
 
 
 def summary_section(results: Results) -> Section:

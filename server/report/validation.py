@@ -22,7 +22,10 @@ def performance_section(results: Results) -> Section:
         ranking += " Scores are grouped so that no step reveals a small count, so a curve is coarser than its area."
     panels = [curves.roc_panel("ROC curve", series), curves.precision_recall_panel("Precision and recall", series)]
     risks, use = wording.risk_panels()
-    calibration = f"Predicted against observed risk in up to ten groups of {patients}, with 95% intervals.{use}"
+    calibration = (
+        f"Observed against predicted risk in {patients}, with 95% intervals: a spline, or groups where the events or "
+        f"the different risks are too few for one.{use}"
+    )
     return Section(
         "Performance",
         [
@@ -83,7 +86,7 @@ def _slices_table(results: Results, name: str, heading: str, slices: Mapping[str
         [label, count(one.n), *measures.class_counts(one, classes)[first:], *(measure(one, key) for key in shown)]
         for label, one in slices.items()
     ]
-    header = [heading, "Patients", *(f"Outcome {name}" for name in classes[first:]), *(NAMES[key] for key in shown)]
+    header = [heading, "Patients", *map(results.study.class_title, classes[first:]), *(NAMES[key] for key in shown)]
     return Table(name, f"By {heading.lower()}, {judged_patients(results)}", header, rows)
 
 

@@ -66,6 +66,10 @@ def approve_all(deployment, seeds=None, max_depth=None, max_bin=None):
         "roles",
         "model=logistic",
         "model.ridge=1",
+        "model.penalty=firth",
+        "imputation=mean",
+        "imputations=5",
+        "bootstrap=20",
         "compare=[mlp]",
         "threshold=0.3",
         "features=discrete",
@@ -86,6 +90,17 @@ def test_what_was_not_approved_is_refused_and_logged(deployment, argument):
     with pytest.raises(Declined, match=r"north, south, west each decline: it has not approved"):
         deployment.inline(*arguments)
     assert last(deployment) == ("Open", "refused: not_approved") and not sums_sent(deployment)
+
+
+def test_approving_folds_of_hospitals_does_not_approve_the_checked_run_without_them(tmp_path):
+    """In that one the other hospitals see the totals, of which the operator was not told."""
+    deployment = Deployment(tmp_path, policy=Policy(own_results=True, min_sites=2), approved=False)
+    with pytest.raises(Declined):
+        deployment.inline("folds=hospitals")
+    approve_all(deployment)
+    assert (deployment.inline("folds=hospitals") / "results.json").exists()
+    with pytest.raises(Declined, match="not approved"):
+        deployment.inline()
 
 
 def test_an_approval_has_ceilings_on_seeds_depth_and_bins(tmp_path):

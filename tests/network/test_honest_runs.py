@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from benchmarks.honest_runs import MACHINES, MODELS, endings
+from common.analysis.training import load_algorithms
 from common.protocol.policy import Policy
 from server.app import coordinate
-from tests.support import inline_network, run, synthetic_table, write_study
+from tests.support import configure, inline_network, run, synthetic_table, write_study
 
 
 def test_hospitals_with_other_processors_and_libraries_refuse_nothing():
@@ -26,8 +27,11 @@ def test_those_machines_do_differ_in_the_last_bits():
 
 
 @pytest.fixture
-def sloppy_arithmetic(monkeypatch):
+def sloppy_arithmetic(monkeypatch, tmp_path):
     """Every party's logarithms and matrix functions are off by their own few bits, and eigenvectors by their signs."""
+    load_algorithms(
+        configure(tmp_path, "model=private_trees").settings(test_hospitals=False)
+    )  # numba needs the real log.
     random, eigh = np.random.default_rng(0), np.linalg.eigh
 
     def off(result):
@@ -53,6 +57,16 @@ def test_ties_between_identical_variables_are_settled_the_coordinators_way(tmp_p
     ridge = ["model.ridge=1"] * (model[-1] == "folds=3")
     with inline_network(tmp_path, *study, *model, *ridge, policy=Policy(), checks=True) as (grid, job):
         assert coordinate(grid, job).results.metrics["test"].auc > 0.65
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("penalty", ["none", "elastic_net", "firth"])
+def test_machines_agree_on_formulas_imputations_penalties_and_samples(tmp_path, sloppy_arithmetic, penalty, classes):
+    table = synthetic_table(600, classes, missing=0.25).assign(x1=lambda table: np.exp(table["x1"]))
+    study = write_study(tmp_path, table, formulas={"main": "rcs(log(x1), 3) + x0 * smoker + x2 + ward"})
+    arguments = ["model=glm", f"model.penalty={penalty}", "bootstrap=20", "imputations=3", "folds=2", "sites=3"]
+    with inline_network(tmp_path, *study, *arguments, policy=Policy(), checks=True) as (grid, job):
+        assert coordinate(grid, job).results.bootstrap.measures["auc"].corrected > 0.65
 
 
 def test_a_checked_run_gives_the_results_of_an_unchecked_one(tmp_path):

@@ -79,8 +79,9 @@ def rows_read_from_information(design, steps, raw, most):
     return len(found)
 
 
-def test_a_reader_of_the_information_matrix_gets_rows_from_exact_totals_and_none_from_ours(tmp_path, shared_data):
-    arguments = stroke(shared_data, 3)
+@pytest.mark.parametrize("more", [["imputation=mean"], ["bootstrap=50"]], ids=["plain", "imputed and resampled"])
+def test_a_reader_of_the_information_matrix_gets_rows_from_exact_totals_and_none_from_ours(tmp_path, shared_data, more):
+    arguments = [*stroke(shared_data, 3), *more]
     outcome, exchanges = recorded(tmp_path, *arguments, policy=Policy())
     (values, _), exact, ours = training_rows(tmp_path, arguments), [], []
     for _, question, total in totals(exchanges):

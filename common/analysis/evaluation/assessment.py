@@ -10,6 +10,7 @@ from common.analysis.evaluation.subgroups import safe_subgroups
 from common.analysis.federation import Federation
 from common.analysis.overview import Overview
 from common.analysis.preparation import FEWEST_TO_TUNE_ON
+from common.analysis.updating import BEFORE
 from common.models.predictors import ClinicalScore, Model, Predictor
 from common.parts import Part
 from common.protocol.plan import Plan
@@ -45,10 +46,12 @@ class Assessment:
         return next(iter(self.measured.values()))
 
 
-def contenders_in(plan: Plan, models: Mapping[str, Model]) -> dict[str, Contender]:
+def contenders_in(plan: Plan, models: Mapping[str, Model], before: Model | None = None) -> dict[str, Contender]:
     contenders = {
         label: Contender(model, plan.given_threshold) for label, model in {**models, **plan.baselines}.items()
     }
+    if before and plan.saved:
+        contenders[BEFORE] = Contender(before, plan.given_threshold or plan.saved.threshold)
     for name, score in plan.study.scores.items() if plan.study.kind.has_threshold else ():
         label = score.label if score.label not in contenders else f"{score.label} (score {name})"
         contenders[label] = Contender(ClinicalScore(name=name), score.high_risk_from)

@@ -1,17 +1,20 @@
-"""Calibration intercept and slope: two small logistic regressions for each slice, solved side by side."""
+"""Calibration intercepts and slopes: two small logistic regressions for each set of risks, all solved side by side.
 
-from collections.abc import Sequence
+The first finds the intercepts with the slope held at 1, and the second finds the slope with free intercepts.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from common.analysis.federation import Federation
-from common.analysis.newton import Ascent
-from common.protocol.questions.evaluation import CalibrationStep
+from common.analysis.newton import ROUNDING
+from common.protocol.questions.evaluation import CalibrationStep, CalibrationSums
 from common.protocol.questions.preparation import Slice
 from common.values import Array
 
-_MAX_STEPS = 25
+_MAX_STEPS, _LONGEST_STEP = 25, 5
 
 
 class Estimate(NamedTuple):
@@ -19,39 +22,58 @@ class Estimate(NamedTuple):
     variance: float
 
 
-class _Fit:
-    """Fit 0 finds the intercept with the slope held at 1, and fit 1 finds the slope with a free intercept."""
+class Lines(NamedTuple):
+    """Each is [sets, fits, an intercept for each class but the first and then the slope]. NaN is not estimable."""
 
-    def __init__(self, federation: Federation, which: int) -> None:
-        self._exceeds, self._which, self.ascent = federation.exceeds, which, Ascent(federation, np.array([0.0, 1.0]))
-        self.estimate: Estimate | None = None
-        self.done = False
+    points: Array
+    variances: Array
 
-    def advance(self, sums: Array) -> None:
-        if self.done or self.ascent.retreats(sums[5]):
-            return
-        size, step = self._which + 1, np.zeros(2)
-        information = sums[[2, 3, 3, 4]].reshape(2, 2)[:size, :size]
-        if not self._exceeds(np.linalg.eigvalsh(information)[0], 1e-10 * max(information.max(), 1), 1e-4):
-            self.done = True  # Constant predictions, or perfect separation.
-            return
-        covariance = np.linalg.inv(information)
-        step[:size] = covariance @ sums[:size]
-        self.ascent.advance(step / max(np.abs(step).max() / 5, 1))
-        if self._exceeds(1e-7, np.abs(step).max(), 1e-4):
-            self.done = True
-            self.estimate = Estimate(float(self.ascent.point[self._which]), float(covariance[-1, -1]))
+    def estimates(self, place: int, fit: int) -> list[Estimate] | None:
+        pairs = zip(self.points[place, fit].tolist(), self.variances[place, fit].tolist(), strict=True)
+        return None if np.isnan(self.points[place, fit]).any() else [Estimate(*pair) for pair in pairs]
 
 
-def calibrate(federation: Federation, slices: Sequence[Slice]) -> dict[Slice, tuple[Estimate | None, Estimate | None]]:
-    fits = {which: (_Fit(federation, 0), _Fit(federation, 1)) for which in slices}
+def fit_lines(
+    federation: Federation,
+    ask: Callable[[Array, Array], CalibrationSums],
+    shape: tuple[int, int],
+    tolerance: float = 1e-7,
+) -> Lines:
+    """`ask` takes the sets that are unfinished, and their lines. Along a set, the two fits take turns."""
+    size = len(federation.study.classes)
+    points = np.zeros((*shape, size))
+    points[..., -1] = 1
+    steps, variances, best = np.zeros_like(points), np.full_like(points, np.nan), np.full(shape, -np.inf)
+    free = np.ones((shape[1], size))
+    free[::2, -1] = 0
+    going = np.ones(shape, bool)
     for _ in range(_MAX_STEPS):
-        unfinished = {which: pair for which, pair in fits.items() if not all(fit.done for fit in pair)}
-        if not unfinished:
+        if not len(sets := np.flatnonzero(going.any(axis=1))):
             break
-        lines = np.array([[fit.ascent.point for fit in pair] for pair in unfinished.values()])
-        answer = federation.total(CalibrationStep(slices=tuple(unfinished), lines=lines))
-        for pair, sums in zip(unfinished.values(), answer.sums, strict=True):
-            for fit, own in zip(pair, sums, strict=True):
-                fit.advance(own)
-    return {which: (intercept.estimate, slope.estimate) for which, (intercept, slope) in fits.items()}
+        sums = ask(sets, points[sets])
+        fell = going[sets] & (sums.log_likelihood < best[sets] * (1 + 1e-10) - max(ROUNDING, 10 * tolerance))
+        information = sums.information * free[:, None] * free[..., None]
+        scale = np.maximum(information.max(axis=(2, 3), keepdims=True), 1)
+        information += scale * (1 - free[..., None]) * np.eye(size)
+        # Otherwise the predictions are constant, or separate perfectly.
+        is_regular = federation.exceeding(np.linalg.eigvalsh(information / scale)[..., 0], 1e-10, 1e-4)
+        advances = going[sets] & ~fell & is_regular
+        covariance = np.linalg.inv(np.where(advances[..., None, None], information, np.eye(size)))
+        step = (covariance @ (sums.score * free)[..., None])[..., 0] * advances[..., None]
+        length = np.abs(step).max(axis=-1)
+        steps[sets] = np.where(
+            fell[..., None], steps[sets] / 2, step / np.maximum(length / _LONGEST_STEP, 1)[..., None]
+        )
+        points[sets] += np.where(fell[..., None], -steps[sets], steps[sets])
+        best[sets] = np.where(advances, sums.log_likelihood, best[sets])
+        is_done = advances & ~federation.exceeding(length, tolerance, 1e-4)
+        variances[sets] = np.where(is_done[..., None], np.einsum("...aa->...a", covariance) * free, variances[sets])
+        going[sets] = fell | (advances & ~is_done)
+    return Lines(np.where(np.isnan(variances), np.nan, points), variances)
+
+
+def calibrate(federation: Federation, slices: Sequence[Slice]) -> Lines:
+    def ask(sets: Array, lines: Array) -> CalibrationSums:
+        return federation.total(CalibrationStep(slices=tuple(slices[place] for place in sets), lines=lines))
+
+    return fit_lines(federation, ask, (len(slices), 2))

@@ -119,14 +119,17 @@ def measure(
         one for one, series in tallied.items() if one.predictor not in in_points and not _has_few(federation, series)
     )
     errors = dict(zip(risks, zip(*federation.total(Errors(slices=risks)), strict=True), strict=True)) if risks else {}
-    lines = calibrate(federation, [which for which in risks if kind.has_threshold and tallied[which][0].estimable])
+    calibrated = [which for which in risks if kind.has_threshold and tallied[which][0].estimable]
+    found = calibrate(federation, calibrated)
+    lines = {which: (found.estimates(place, 0), found.estimates(place, 1)) for place, which in enumerate(calibrated)}
     measured = {}
     for which, series in tallied.items():
         threshold, (likeliest, squared) = thresholds.get(which.predictor), errors.get(which, (None, None))
         confusion = None if kind.has_threshold else likeliest
         if threshold is not None:
             confusion = series[0].confusion_from(series[0].first_band_at(threshold))
-        intercept, slope = lines.get(which, (None, None))
+        shifted, sloped = lines.get(which, (None, None))
+        intercept, slope = shifted[0] if shifted else None, sloped[-1] if sloped else None
         is_probability = which.predictor not in in_points
         measured[which] = Measured(kind, series, threshold, confusion, squared, intercept, slope, is_probability)
     return measured

@@ -29,14 +29,14 @@ def first_whitening(task: Task, screened: Screened, penalty: Array) -> Array:
 
 def earlier_whitening(precedent: Fitted | None, design: Design) -> Array | None:
     """The main fit's, for a fold with the same terms under its own scaling."""
-    if precedent is None or precedent.whitening is None:
+    if precedent is None or precedent.estimates is None or precedent.screened is None:
         return None
-    before = precedent.model.design
+    before, whitening = precedent.screened.design, precedent.estimates.whitening
     if [term.name for term in before.terms] != [term.name for term in design.terms]:
         return None
     change = np.diag(np.append(1, design.scales / before.scales))
     change[0, 1:] = (design.centres - before.centres) / before.scales
-    return np.asarray(np.kron(np.eye(len(precedent.whitening) // len(change)), change) @ precedent.whitening)
+    return np.asarray(np.kron(np.eye(len(whitening) // len(change)), change) @ whitening)
 
 
 class Refined(NamedTuple):
@@ -79,3 +79,10 @@ def secant_update(inverse: Array, move: Array, fall: Array) -> Array:
     return np.asarray(
         inverse + ((1 + fall @ along / curvature) * np.outer(move, move) - crossed - crossed.T) / curvature
     )
+
+
+def weighted_deviations(information: Array, classes: int) -> Array:
+    """Of each standardised column, with patients weighted as the information weighs them."""
+    terms = len(information) // classes
+    own = np.einsum("aiaj->ij", information.reshape(classes, terms, classes, terms))
+    return np.asarray(np.sqrt(np.maximum(own.diagonal()[1:] / own[0, 0] - (own[0, 1:] / own[0, 0]) ** 2, 0)))

@@ -1,66 +1,173 @@
-"""Which terms a regression has: the columns that vary, less each category's reference and any that are thin."""
+"""Which terms a regression has: those of its formula, or every column, less references and any that are thin."""
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from common.analysis.fitting import Screened, Task
-from common.analysis.screening import carriers, screen
+from common.analysis.quantiles import Cells
+from common.analysis.regression.interactions import without_thin_cells
+from common.analysis.regression.knots import place_knots
+from common.analysis.regression.scaling import require_defined, standardised
+from common.analysis.screening import carriers, screen, screen_together
 from common.analysis.shaping import shaped
 from common.errors import NoFit
-from common.models.design import Design
+from common.models.design import Design, Factor, Term
+from common.models.formula_terms import MAX_TERMS, formula_terms
 from common.privacy.small_counts import is_small
+from common.study.formulas import Formula
 
-MAX_TERMS = 2000
+_WIDEST_OFFSET = 4
+"""Its standard deviation, in log-odds. A steeper one would make the score a sum over the patients beyond some cut."""
 
 
 class Terms(NamedTuple):
     screened: Screened
+    design: Design
+    """With the offsets."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
 
-def _screened(task: Task, design: Design) -> Screened:
-    """A number that a few extreme values would carry is held within bounds, and left out only if that does not help."""
-    if task.precedent:
-        bounded = {term.name: term for term in task.precedent.model.design.terms if term.shape}
-    else:
-        first, counts = screen(task, design), carriers(task)[design.places(task.study)]
-        thin = [
-            place
-            for place, term in enumerate(design.terms)
-            if term.numeric and term.name in first.left_out and counts[place] >= task.settings.min_cell
-        ]
-        forms = shaped(task, design.only(thin)).terms if thin else ()
-        bounded = {term.name: term for term in reversed(forms) if term.shape}  # The first form is the bounded one.
-        if not bounded:
-            return first
-    return screen(task, design.model_copy(update={"terms": tuple(bounded.get(one.name, one) for one in design.terms)}))
-
-
-def terms_for(task: Task) -> Terms:
-    """A category's reference is its first level that enough patients have."""
+def _columns(task: Task, chosen: Mapping[int, int], notes: list[str]) -> list[int]:
+    """Those that vary, but for each category's reference: the chosen level, or the first that enough patients have."""
     every, fewest, counts = task.study.columns, task.settings.min_cell, carriers(task)
     levels = [place for place in task.columns if every[place].level is not None and counts[place] >= fewest]
     references = {every[place].feature: place for place in reversed(levels)}
+    for feature in chosen.keys() & references.keys():
+        if (place := task.study.first_columns[feature] + chosen[feature]) not in levels:
+            raise NoFit(
+                f"Fewer than {fewest} training patients (min_cell) have {every[place].name}. Choose another "
+                "reference level."
+            )
+        references[feature] = place
     few = is_small(task.prepared.fewest_in_a_class, fewest)
-    constant = {place for place in task.columns if not counts[place] and not few[every[place].feature]}
-    columns = [place for place in task.columns if place not in constant and place not in references.values()]
-    if not 0 < len(columns) < MAX_TERMS / (len(task.study.classes) - 1):
-        raise NoFit(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
-    screened, notes, warnings = _screened(task, task.prepared.standardised(task.study, columns)), [], []
-    if constant:
-        names = ", ".join(every[place].name for place in sorted(constant))
+    if constant := [place for place in task.columns if not counts[place] and not few[every[place].feature]]:
+        names = ", ".join(every[place].name for place in constant)
         notes.append(f"Left out of the regression, since they do not vary: {names}.")
     if references:
         notes.append(f"Reference levels: {', '.join(every[place].name for place in sorted(references.values()))}.")
-    if screened.left_out:
+    gone = {*constant, *references.values()}
+    return [place for place in task.columns if place not in gone]
+
+
+def _of_formula(task: Task, formula: Formula, cells: Callable[[], Mapping[int, Cells]], notes: list[str]) -> list[Term]:
+    columns, placed = _columns(task, formula.references, notes), {}
+    for effect in formula.effects:
+        if isinstance(effect.knots, int) and effect.knots and effect.feature in cells():
+            knots = placed[effect] = place_knots(effect, effect.knots, cells()[effect.feature], task.settings.min_cell)
+            if len(knots) < effect.knots:
+                outcome = f"has {len(knots)} knots" if knots else "is a straight line"
+                notes.append(f"The spline of {effect.label} {outcome}, since so many patients share a value.")
+    return formula_terms(task.study, formula, columns, placed)
+
+
+def _with_references(task: Task, terms: Sequence[Term]) -> list[Term]:
+    """A FedAvg model has a column for every level. Of those that these patients have, the first is the reference."""
+    every, counts = task.study.columns, carriers(task)
+    present = [every[place] for place in task.columns if every[place].level is not None and counts[place]]
+    listed = {(term.feature, term.level) for term in terms}
+    has_reference = {column.feature for column in present if (column.feature, column.level) not in listed}
+    references = {one.feature: one.level for one in reversed(present) if one.feature not in has_reference}
+    return [term for term in terms if not any(references.get(one.feature, -1) == one.level for one in term.factors)]
+
+
+def _wanted(task: Task, formula: str | None, cells: Callable[[], Mapping[int, Cells]], notes: list[str]) -> list[Term]:
+    """A fold has the main fit's knots, which involve no outcome."""
+    if given := task.precedent.model.design if task.precedent and (formula or task.template) else task.template:
+        usable = {task.study.columns[place].feature for place in task.columns}
+        terms = [term for term in given.terms if all(one.feature in usable for one in term.factors)]
+        return _with_references(task, terms)
+    if formula:
+        return _of_formula(task, task.study.formula(formula), cells, notes)
+    return [Term.of(task.study.columns[place]) for place in _columns(task, {}, notes)]
+
+
+def _design(terms: Sequence[Term]) -> Design:
+    if not terms:
+        raise NoFit("No term is left that varies among enough training patients (min_cell), so nothing is learned.")
+    return Design(terms=tuple(terms), imputes=True)
+
+
+def _bounded(terms: Sequence[Term], bounds: Mapping[int, Term]) -> Iterator[Term]:
+    """`bounds` has a plain, shaped term for each of some features."""
+
+    def change(factor: Factor) -> dict[str, object]:
+        return {"shape": bounds[factor.feature].shape} if factor.feature in bounds else {}
+
+    for term in terms:
+        is_replaced = term.is_plain and not term.is_offset and not term.shape and term.feature in bounds
+        yield bounds[term.feature] if is_replaced else term.with_factors(change)
+
+
+def _single_effects(task: Task, wanted: Sequence[Term]) -> tuple[Screened, dict[int, Term]]:
+    """A number that a few extreme values would carry is held within bounds, and left out only if that does not help."""
+    if task.precedent:
+        terms = task.precedent.model.design.terms
+        bounds = {term.feature: term for term in terms if term.shape and term.is_plain and not task.template}
+    else:
+        design, counts = _design(standardised(task, wanted)), carriers(task)
+        first = screen(task, design)
+        thin = {
+            place
+            for place, term in zip(design.places(task.study), design.terms, strict=True)
+            if term.numeric
+            and not term.shape
+            and term.name in first.left_out
+            and counts[place] >= task.settings.min_cell
+        }
+        forms = shaped(task, task.prepared.standardised(task.study, sorted(thin))).terms if thin else ()
+        bounds = {term.feature: term for term in reversed(forms) if term.shape}  # The first form is the bounded one.
+        if not bounds:
+            return first, {}
+    return screen(task, _design(standardised(task, list(_bounded(wanted, bounds))))), bounds
+
+
+def _with_interactions(task: Task, singles: Screened, gone: Sequence[Term], wanted: Sequence[Term]) -> Screened:
+    """They come after the single effects are bounded, since a product with an outlier would be that patient's."""
+    lost = {(term.feature, term.level, term.transform) for term in gone}
+    whole = [
+        term for term in wanted if not any((one.feature, one.level, one.transform) in lost for one in term.factors)
+    ]
+    if not (kept := standardised(task, without_thin_cells(task, whole))):
+        return singles
+    design = singles.design.having([*singles.design.terms, *kept])
+    return screen_together(task, design, range(len(design.terms)))
+
+
+def _offsets(task: Task, wanted: Sequence[Term]) -> list[Term]:
+    kept = standardised(task, wanted)
+    if kept and not task.precedent:
+        if wide := [term.name for term in kept if term.scale > _WIDEST_OFFSET]:
+            raise NoFit(f"The standard deviation of {wide[0]} is above {_WIDEST_OFFSET}. An offset is in log-odds.")
+        kept = list(screen_together(task, _design(kept), range(len(kept))).design.terms)
+    if lost := sorted({term.name for term in wanted} - {term.name for term in kept}):
+        raise NoFit(f"{lost[0]} rests on fewer than {task.settings.min_cell} training patients (min_cell). Remove it.")
+    return [term.model_copy(update={"scale": 1.0}) for term in kept]
+
+
+def terms_for(task: Task, formula: str | None, cells: Callable[[], Mapping[int, Cells]]) -> Terms:
+    notes, warnings = list[str](), list[str]()
+    wanted = _wanted(task, formula, cells, notes)
+    singles = [term for term in wanted if not term.times and not term.is_offset]
+    if not singles or len(wanted) >= MAX_TERMS / (len(task.study.classes) - 1):
+        raise NoFit(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
+    if not task.precedent:
+        require_defined(task, wanted)
+    screened, bounds = _single_effects(task, singles)
+    if products := list(_bounded([term for term in wanted if term.times], bounds)):
+        names = {term.name for term in screened.design.terms}
+        screened = _with_interactions(task, screened, [term for term in singles if term.name not in names], products)
+    design = screened.design.having([*screened.design.terms, *_offsets(task, [t for t in wanted if t.is_offset])])
+    kept = {term.name for term in design.terms}
+    if left_out := dict.fromkeys(term.name for term in wanted if term.name not in kept):
         warnings.append(
-            f"Left out of the regression, since fewer than {fewest} patients (min_cell), in all or with some outcome, "
-            f"have them or set them apart from the other variables: {', '.join(screened.left_out)}. A level that is "
-            "left out counts as its reference."
+            f"Left out of the regression, since fewer than {task.settings.min_cell} patients (min_cell), in all or "
+            f"with some outcome, have them or set them apart from the other variables: {', '.join(left_out)}. A level "
+            "that is left out counts as its reference."
         )
-    if screened.design.shapes:
+    if names_bounded := [task.study.features[feature].name for feature in design.features if feature in bounds]:
         warnings.append(
             f"Held within bounds, since a few patients' extreme values would otherwise decide the coefficient, and "
-            f"give those patients away: {', '.join(screened.design.shapes)}. The report gives the bounds."
+            f"give those patients away: {', '.join(names_bounded)}. The report gives the bounds."
         )
-    return Terms(screened, tuple(notes), tuple(warnings))
+    return Terms(screened, design, tuple(notes), tuple(warnings))

@@ -48,7 +48,7 @@ def _forms(design: Design) -> list[tuple[str, int, bool]]:
     seen, forms = Counter[tuple[str, bool]](), []
     for term in design.terms:
         is_log = bool(term.shape and term.shape.pole is not None)
-        forms.append((f"{term.feature} {term.level}", seen[term.name, is_log], is_log))
+        forms.append((f"{term.feature} {term.level} {term.name}", seen[term.name, is_log], is_log))
         seen[term.name, is_log] += 1
     return forms
 
@@ -65,7 +65,14 @@ def screen(task: Task, design: Design) -> Screened:
     places = design.places(task.study)
     rank = {place: at for at, place in enumerate(_carried(task, places))}
     order = sorted((term for term, place in enumerate(places) if place in rank), key=lambda term: rank[places[term]])
-    variances = task.prepared.spread.present[places] / task.prepared.patients
+    return screen_together(task, design, order)
+
+
+def screen_together(task: Task, design: Design, order: Sequence[int]) -> Screened:
+    """Of terms that pass on counts. Where a few patients set two apart, the later in `order` is left out."""
+    places, order = design.places(task.study), list(order)
+    shares = task.prepared.spread.present[places] / task.prepared.patients
+    variances = np.where([term.fill is None for term in design.terms], shares, 1)
     if task.precedent and task.precedent.screened:
         kept, covariance = _as_before(design, order, task.precedent.screened)
     elif 0 < len(order) <= MOST_COLUMNS:
@@ -80,5 +87,6 @@ def screen(task: Task, design: Design) -> Screened:
             f"No variable varies among {task.settings.min_cell} training patients or more (min_cell), so nothing "
             "is learned."
         )
-    left_out = [task.study.columns[place].name for place in sorted(set(places) - {places[term] for term in kept})]
+    names = {design.terms[term].name for term in kept}
+    left_out = dict.fromkeys(term.name for term in design.terms if term.name not in names)
     return Screened(design=design.only(kept), covariance=covariance, left_out=tuple(left_out))

@@ -20,6 +20,11 @@ def _rests_on_a_few(task: Task, squares: Array) -> Array:
     return np.asarray(is_small(beyond, task.settings.min_cell) & (10 * within < summed))
 
 
+def rounding_noise(task: Task, columns: int) -> float:
+    """The largest eigenvalue of the hospitals' rounding errors in a covariance, below which one says nothing."""
+    return float(2 * REACH**2 * np.sqrt(columns * len(task.federation.hospitals) / 12) / task.prepared.patients)
+
+
 def rough_covariance(task: Task, design: Design, variances: Array) -> tuple[list[int], Array]:
     """The terms that no few patients set apart from the others, and their covariance."""
     federation, patients, kept = task.federation, task.prepared.patients, np.arange(len(variances))
@@ -34,8 +39,7 @@ def rough_covariance(task: Task, design: Design, variances: Array) -> tuple[list
         white = np.diag(sums.squares[0, 0])
         white[np.triu_indices(len(kept), 1)] = sums.products
         sizes, directions = np.linalg.eigh(white / patients, UPLO="U")
-        # The largest eigenvalue of the hospitals' rounding errors, below which an eigenvalue says nothing.
-        noise = 2 * REACH**2 * np.sqrt(len(kept) * len(federation.hospitals) / 12) / patients
+        noise = rounding_noise(task, len(kept))
         if (blurred := ~federation.exceeding(sizes, 1.2 * noise)).any():  # Only their sum is known, from the diagonal.
             sizes[blurred] = max(sizes[blurred].mean(), min(noise, 1) / 10)
         root = root @ np.linalg.cholesky((directions * sizes) @ directions.T)

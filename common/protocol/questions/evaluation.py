@@ -55,8 +55,11 @@ class Errors(Sum[ErrorSums]):
 
 
 class CalibrationSums(NamedTuple):
-    sums: Array
-    """[slices, fits, 6]: the score (2), the information's upper triangle (3), the log-likelihood"""
+    """Each begins with the shape of the question's lines."""
+
+    score: Array
+    information: Array
+    log_likelihood: Array
 
 
 class CalibrationStep(Sum[CalibrationSums]):
@@ -64,7 +67,7 @@ class CalibrationStep(Sum[CalibrationSums]):
 
     slices: tuple[Slice, ...]
     lines: Floats
-    """[slices, fits, (intercept, slope)]"""
+    """[slices, fits, an intercept for each class but the first and then the slope]"""
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return tuple(which.part for which in self.slices)

@@ -36,6 +36,19 @@ class Noised(NamedTuple):
     """Of the whole answer, as rho."""
 
 
+class Blur(NamedTuple):
+    """Normal noise that hides any one patient's share of sums which are asked many times over. It proves nothing."""
+
+    turn: str
+    """Unique within the run, so that a repeated question gets the same noise."""
+    deviations: Mapping[str, float]
+    """By field, in the total."""
+    shared_axis: int | None = None
+    """Along which it is the same, so that differences stay smooth."""
+    is_centred: bool = False
+    """Whether it adds up to 0 along the first axis."""
+
+
 class Sum(Question, Generic[Sums]):
     """Answered with arrays that are masked, so that only their sum over the roster can be read.
 
@@ -50,6 +63,10 @@ class Sum(Question, Generic[Sums]):
     def precision(self, plan: Plan) -> Mapping[str, int]:
         """By field: each hospital rounds it to multiples of 2^-bits. An integer array counts those already."""
         return {}
+
+    def blur(self, plan: Plan) -> Blur | None:
+        """Each hospital adds its share before it rounds."""
+        return None
 
     def noised(self, plan: Plan) -> Noised | None:
         """What the answer says of training patients in a private run."""

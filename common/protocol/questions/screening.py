@@ -1,4 +1,4 @@
-"""Questions that find how columns vary together, and which of them rest on too few patients. None uses outcomes."""
+"""Questions that find how columns vary together, and which of them rest on too few patients."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -60,6 +60,32 @@ class Nesting(Sum[CappedCounts]):
     rarer: Ints32
     """[terms]: the value, 0 or 1, that counts as having it"""
     rare: tuple[NonNegativeInt, ...]
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train",)
+
+
+class Carriers(Sum[CappedCounts]):
+    """Discloses, for each of a formula's terms, how many training patients have a value other than 0.
+
+    The counts are [classes, terms]. Those of a term without a number are all in the first row.
+    """
+
+    design: Design
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train",)
+
+
+class TermSums(NamedTuple):
+    first: Array
+    second: Array
+
+
+class TermMoments(Sum[TermSums]):
+    """Discloses the sum and the sum of squares of a formula's terms, once enough patients are known to carry them."""
+
+    design: Design
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return ("train",)

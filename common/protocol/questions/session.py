@@ -10,7 +10,9 @@ from common.privacy.lanes import Numbers, numbers_in
 from common.protocol.plan import Plan
 from common.protocol.policy import Policy, Reason
 from common.protocol.questions.averaging import NetworkTraining
+from common.protocol.questions.imputation import Imputation
 from common.protocol.questions.kinds import Step
+from common.protocol.questions.resampling import SampleModels
 from common.protocol.questions.training import Boosting, Fold
 from common.values import AnyArray, Ints, Value, digest_of, pack
 
@@ -111,7 +113,9 @@ class Finish(Step[Done]):
     model: SavedModel
 
 
-Shared = Annotated[Predictor | Fold | NetworkTraining | Boosting, Field(discriminator="kind")]
+Shared = Annotated[
+    Predictor | Fold | NetworkTraining | Boosting | Imputation | SampleModels, Field(discriminator="kind")
+]
 """What later questions refer to by name. A hospital that restarts is sent them again."""
 
 

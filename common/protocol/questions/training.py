@@ -55,6 +55,10 @@ class NewtonStep(Sum[NewtonSums]):
     whitening: Floats
     """[coefficients, coefficients]: its transpose times the last information, times it, is the identity."""
     with_information: bool
+    imputed: bool = False
+    """Whether the sums are means over the shared imputations. Each alone could differ from another by one patient."""
+    firth: Floats | None = None
+    """For Firth's penalty, the coefficients at which the whitening was found."""
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return ("train",)

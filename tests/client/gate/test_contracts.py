@@ -1,37 +1,47 @@
 """Each question's answer depends on no patient whom its contract leaves out."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from client import answers
 from client.cohort import Cohort
+from common.protocol.questions.imputation import LastPass
 from common.protocol.questions.kinds import DECLARED, Sum
 from server.app import coordinate
-from tests.support import inline_network, table_for_every_question, write_study
+from tests.support import EVERY_TERM, RESAMPLED, inline_network, table_for_every_question, write_study
 
 RUNS = (
-    ["model=glm", "model.ridge=1", "folds=2", "compare=[xgboost,mlp/fedbn]", "explain.patients=50", "sites=2"],
+    [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn]", "explain.patients=50", "sites=2"],
     ["model=private_trees", "model.trees=5", "sites=2"],
 )
 
 
 def test_an_answer_is_the_same_without_the_patients_that_its_question_does_not_declare(tmp_path, monkeypatch):
     answer, kinds = answers.answer, set()
+    passes = defaultdict(dict)
 
     def compared(cohort, question):
         found, plan = answer(cohort, question), cohort.plan
+        if isinstance(last := getattr(question, "last", None), LastPass):
+            passes[cohort._shared["imputation"].name][last.number] = last.parameters
         if type(question) not in kinds and question.model_dump().get("level", 0) == 0:
             kinds.add(type(question))
             noisy = question.noised(plan).fields if question.noised(plan) else ()
             fewer = Cohort(cohort.site, "other", plan, cohort.patients.take(cohort.rows(*question.exact_parts(plan))))
             fewer.patients.excluded.update(cohort.patients.excluded)
             fewer.share(cohort._shared)
+            if job := cohort._shared.get("imputation"):  # As after a restart.
+                fewer.share(
+                    {"imputation": job.model_copy(update={"passes": (*job.passes, *passes[job.name].values())})}
+                )
             for field, one, other in zip(found._fields, found, answer(fewer, question), strict=True):
                 assert field in noisy or np.array_equal(one, other), (question, field)
         return found
 
     monkeypatch.setattr(answers, "answer", compared)
     monkeypatch.setattr("client.local.figures.draw_explanations", lambda *_: None)
-    study = write_study(tmp_path, table_for_every_question(), subgroups={"smokers": "smoker"})
+    study = write_study(tmp_path, table_for_every_question(), subgroups={"smokers": "smoker"}, formulas=EVERY_TERM)
     for arguments in RUNS:
         with inline_network(tmp_path, *study, *arguments) as (grid, job):
             coordinate(grid, job)

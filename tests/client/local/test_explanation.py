@@ -30,6 +30,7 @@ def test_shap_values_add_up_from_the_pooled_mean_to_the_margin(tmp_path, model, 
         tmp_path,
         *write_study(tmp_path, table),
         f"model={model}",
+        "imputation=mean",
         *["model.rounds=5", "model.batch_norm=true"] * (model != "glm"),
     )
     saved, values, rows = SavedModel.read(out / "model"), values_of(table), np.arange(40)

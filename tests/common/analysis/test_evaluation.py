@@ -242,7 +242,7 @@ def test_several_classes_match_scikit_learn(tmp_path):
 def test_cross_validation_refits_everything_inside_each_fold(tmp_path, folds):
     table = synthetic_table(missing=0.3)
     table["x0"] += 2 * (table["hospital"] == "A")  # so that the imputed mean depends on the fold
-    arguments = write_study(tmp_path, table)
+    arguments = [*write_study(tmp_path, table), "imputation=mean"]
     results, out = run(tmp_path, *arguments, "model=glm", f"folds={folds}", "split.validation=0")
     patients = load_example(SavedModel.read(out / "model").study, Path(arguments[1].partition("=")[2]))
     table["fold"] = (

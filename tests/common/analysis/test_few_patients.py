@@ -64,7 +64,7 @@ def test_a_value_that_one_patient_has_enters_no_total(tmp_path, model, others):
     table, seen = with_parts(synthetic_table(600)), []
     for value in (1.234, 56.78):
         table["x5"] = np.where(table.index == 0, value, others)
-        results, sums = asked(tmp_path, table, model, "split.column=part")
+        results, sums = asked(tmp_path, table, model, "split.column=part", "imputation=mean")
         seen.append(everything(sums))
     assert seen[0] == seen[1] and results.patients.variables["x5"].mean is None
 

@@ -114,7 +114,7 @@ def test_a_rare_level_joins_the_reference_and_the_fit_is_the_pooled_one_of_the_m
     reference, other = sorted({"a", "b", "c"} - {rare})
     table.loc[(table["ward"] == rare) & (table.index > 9), "ward"] = other
     assert 0 < (table["ward"] == rare).sum() < 5
-    results, _ = run(tmp_path, *write_study(tmp_path, table), "model=glm", *EVERYONE[:2])
+    results, _ = run(tmp_path, *write_study(tmp_path, table), "model=glm", "imputation=mean", *EVERYONE[:2])
     merged = sm.Logit(table["y"], terms_of(table.replace({"ward": {rare: reference}}))).fit(disp=0)
     assert {name: one.estimate for name, one in results.coefficients.items()} == pytest.approx(dict(merged.params))
     assert f"ward={rare}" in results.warnings[0]

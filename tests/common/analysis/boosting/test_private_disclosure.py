@@ -18,9 +18,10 @@ from common.models.predictors import LinearModel
 from common.models.trees import Bins, Trees, gradient_format
 from common.privacy.accounting import UNIT
 from common.protocol.policy import Policy
-from common.protocol.questions import evaluation, preparation, training
+from common.protocol.questions import evaluation, preparation, resampling, training
+from common.protocol.questions.imputation import CodedProducts
 from common.protocol.questions.private import Leaves, Survey
-from common.protocol.questions.screening import CrossProducts, Exceptions, Nesting
+from common.protocol.questions.screening import Carriers, CrossProducts, Exceptions, Nesting, TermMoments
 from common.protocol.questions.session import Open
 from common.study.features import Column
 from server.federation.messenger import Declined
@@ -110,6 +111,13 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
         preparation.CountBelow(series=preparation.ColumnValues(parts=("train",), columns=(0,)), cuts=cuts),
         training.NewtonStep(model=model, whitening=np.eye(2), with_information=True),
         CrossProducts(design=FIRST, whitening=[[1]]),
+        Carriers(design=FIRST),
+        TermMoments(design=FIRST),
+        CodedProducts(last=None),
+        resampling.HeldOutLoss(
+            of=resampling.Replicates(design=FIRST, points=np.ones((1, 2, 1, 1, 2)), resampled=False)
+        ),
+        resampling.SampleCounts(),
         training.Histograms(round=0, level=0, trees=none, columns=[0], wanted=[[0, 0]]),
         evaluation.Tally(series=scores, cuts=cuts),
         evaluation.Errors(slices=(which,)),

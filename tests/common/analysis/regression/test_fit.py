@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from common.errors import ConsiliumError
 from tests.support import ROOT, run, synthetic_table, terms_of, write_study
 
-GLM = ["model=glm", "split.validation=0", "split.test=0"]
+GLM = ["model=glm", "imputation=mean", "split.validation=0", "split.test=0"]
 
 
 def assert_matches(coefficients, reference):

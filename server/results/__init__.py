@@ -8,7 +8,7 @@ from pydantic import Field
 
 from common import formats
 from common.analysis.evaluation.measurement import Difference
-from common.analysis.fitting import Coefficient, Loss, Privacy
+from common.analysis.fitting import Loss, Privacy
 from common.analysis.intervals import Interval
 from common.models.design import Shape
 from common.parts import Part
@@ -16,6 +16,7 @@ from common.protocol.plan import Role
 from common.settings import Settings
 from common.study.outcome_kinds import OutcomeKind, kind_with, outcome_kind
 from common.values import Array, Value
+from server.results.regression import Band, Bootstrap, Coefficient, Regression, Updating
 
 RESULTS_FILE = "results.json"
 HEADLINE = ("auc", "auprc", "accuracy", "precision", "recall", "f1")
@@ -76,6 +77,8 @@ class ClassPerformance(Rates):
     observed_expected: float | None = None
     observed_expected_interval: Interval | None = None
     curve: Curve | None = None
+    calibration: Band | None = None
+    """The observed share, smoothed, against the predicted risk. None where the patients or the risks are too few."""
 
 
 class Performance(Rates):
@@ -156,7 +159,7 @@ class Cost(NamedTuple):
 
 
 class Comparison(Value):
-    kind: Literal["model", "score", "local", "baseline"]
+    kind: Literal["model", "score", "local", "baseline", "saved"]
     threshold: float | None
     metrics: dict[Part, Performance]
     versus: dict[Part, dict[str, Difference]]
@@ -260,6 +263,18 @@ class StudyFacts(Value):
     """Its column, where the study reads it from one."""
     classes: tuple[str, ...]
     units: dict[str, str]
+    label: str | None = None
+
+    @property
+    def event(self) -> str:
+        """Of two classes, in words."""
+        is_code = self.classes[-1].lower() in ("yes", "y", "true") or self.classes[-1].isdecimal()
+        return self.label or f"“{self.outcome if is_code and self.outcome else self.classes[-1]}”"
+
+    def class_title(self, name: str) -> str:
+        if self.label and self.kind.has_threshold:
+            return f"{'With' if name == self.classes[-1] else 'Without'} {self.label}"
+        return f"Outcome {name}"
 
     @property
     def kind(self) -> OutcomeKind:
@@ -277,7 +292,7 @@ class Results(Value):
     """How a simulation spread the patients."""
     versions: dict[str, str]
     model: str
-    """The main model's label. With no `settings.candidates`, a saved model was judged without training."""
+    """The main model's label. With no `settings.candidates`, it is a saved model's."""
     predictors: int
     """The model's columns, one-hot ones counted singly."""
     rounds: int
@@ -311,6 +326,9 @@ class Results(Value):
     """The penalty that guided logistic regression used, as glm's `ridge` counts it."""
     unchecked: tuple[str, ...] = ("the release that made it had no checking",)
     """Why hospitals could not check the coordinator's questions. Empty if they could."""
+    regression: Regression | None = None
+    bootstrap: Bootstrap | None = None
+    updating: Updating | None = None
 
     @property
     def lesser_warnings(self) -> tuple[str, ...]:

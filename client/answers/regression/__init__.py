@@ -1,0 +1,1 @@
+"""A hospital's share of a regression: its Newton steps, imputations, tuning and bootstrap."""

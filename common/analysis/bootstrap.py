@@ -1,0 +1,120 @@
+"""Harrell's bootstrap: how much better each sample's model does in its own sample than in the training patients."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from common.analysis.evaluation.bands import Bands
+from common.analysis.evaluation.calibration import fit_lines
+from common.analysis.federation import Federation
+from common.analysis.fitting import Fitted, Task
+from common.analysis.imputation import imputing_samples
+from common.analysis.regression.optimum import Optimum, Problem
+from common.analysis.regression.replicates import Refitter
+from common.analysis.regression.tuning import tuned_in_samples
+from common.protocol.questions.evaluation import CalibrationSums
+from common.protocol.questions.resampling import (
+    SAMPLES,
+    RiskSpread,
+    SampleCalibration,
+    SampleCounts,
+    SampleModels,
+    SampleRanks,
+)
+from common.values import Array
+
+BOOTSTRAP = "bootstrap"
+_BANDS, _CELLS_A_BAND = 20, 4
+_MARGIN = 0.5
+"""Log-odds, by which the bins reach past the main model's risks."""
+
+
+class Bootstrapped(NamedTuple):
+    measures: dict[str, Array]
+    """Each is [samples, (in the sample, in the training patients)]. NaN is not estimable, or not converged."""
+    bands: list[Array]
+    """For each modelled class, [bands, (the main model's log-odds, the samples' 2.5th and 97.5th centiles)]"""
+    errors: Array
+    """For each modelled class, the mean distance of a sample's risk from the main model's."""
+
+
+def _fit_samples(task: Task, main: Fitted) -> tuple[Array, Array]:
+    """Imputation, tuning and the fit are repeated. The terms and their knots stay."""
+    assert main.estimates and main.screened
+    estimates, samples, design = main.estimates, task.settings.bootstrap, main.model.design
+    bare = design.model_copy(update={"imputer": None, "familiar": ()})
+    problem = Problem(task, main.screened, bare, estimates.chained is not None, 0)
+    fit, penalty = Optimum(estimates.beta, estimates.whitening), estimates.penalty
+    with imputing_samples(task, estimates.chained, samples) as last:
+        refitter, strengths = Refitter(problem, task.name, True, last), np.array([penalty.strength])
+        if penalty.tuning:
+            strengths = tuned_in_samples(refitter, design, fit, penalty, samples)
+        starts = np.broadcast_to(fit.beta, (samples, 1, 1, *fit.beta.shape))
+        points, has_converged = refitter.fit(fit, penalty, starts, strengths[:, None, None])
+    return points[:, 0, 0], has_converged[:, 0, 0]
+
+
+def _log_odds(risks: Array) -> Array:
+    risks = np.clip(risks.astype(np.float64), 1e-12, 1 - 1e-7)
+    return np.asarray(np.log(risks / (1 - risks)))
+
+
+def _span(bands: Bands, least: int) -> Array:
+    """Of all but the few lowest and highest risks."""
+    running = np.cumsum(bands.counts.sum(axis=1))
+    tail = min(max(least, running[-1] // 100), running[-1] // 4)
+    ends = np.searchsorted(running, [max(tail, 1), running[-1] - tail])
+    edges = np.concatenate([[0], bands.cuts, [1]])
+    risks = np.clip(bands.scores[ends] / bands.counts[ends].sum(axis=1), edges[ends], edges[ends + 1])
+    return np.asarray(_log_odds(np.maximum(risks, edges[1] / 100)) + np.array([-_MARGIN, _MARGIN]))
+
+
+def _wide_cuts(bands: Bands, least: int) -> Array:
+    running = np.cumsum(bands.counts.sum(axis=1))
+    size, places, done = max(least, running[-1] // _BANDS), [], 0
+    for place, count in enumerate(running[:-1].tolist()):
+        if min(count - done, running[-1] - count) >= size:
+            places.append(place)
+            done = count
+    return _log_odds(bands.cuts[places]) - 1e-4  # A cut is some patients' own risk, which rounds either way.
+
+
+def _ranked(federation: Federation) -> dict[str, Array]:
+    """The AUC is the events' mean rank among the others."""
+    running = federation.total(SampleCounts()).running
+    sums = federation.total(SampleRanks(ranks=running - np.diff(running, prepend=0) / 2))
+    patients, events = sums.classes.sum(axis=-1, keepdims=True), sums.classes[..., -federation.study.kind.margins :]
+    pairs = np.where(events * (patients - events) > 0, events * (patients - events), np.nan)
+    auc = ((sums.ranks - events**2 / 2) / pairs).mean(axis=-1)
+    return {"auc": auc, "brier": sums.squared / np.maximum(patients[..., 0], 1)}
+
+
+def _calibrated(federation: Federation, samples: int) -> dict[str, Array]:
+    def ask(sets: Array, lines: Array) -> CalibrationSums:
+        return federation.total(SampleCalibration(samples=sets, lines=lines))
+
+    points = fit_lines(federation, ask, (samples, 4), tolerance=0.03).points
+    return {"calibration_intercept": points[:, ::2, 0], "calibration_slope": points[:, 1::2, -1]}
+
+
+def bootstrap(task: Task, main: Fitted, series: Sequence[Bands]) -> Bootstrapped:
+    """`series` has the main model's risks among the training patients."""
+    assert main.estimates
+    federation, least = task.federation, _CELLS_A_BAND * task.settings.min_cell
+    points, has_converged = _fit_samples(task, main)
+    spans = [_span(bands, least) for bands in series]
+    federation.share(
+        SAMPLES, SampleModels(design=main.model.design, main=main.estimates.beta, points=points, spans=spans)
+    )
+    measures = _ranked(federation)
+    if task.study.kind.has_threshold:
+        measures |= _calibrated(federation, len(points))
+    cuts = tuple(_wide_cuts(bands, least) for bands in series)
+    spread = federation.total(RiskSpread(cuts=cuts))
+    each = np.split(spread.bands, np.cumsum([len(some) + 1 for some in cuts])[:-1])
+    return Bootstrapped(
+        {name: np.where(has_converged[:, None], values, np.nan) for name, values in measures.items()},
+        [sums[sums[:, 0] >= least, 1:] / sums[sums[:, 0] >= least, :1] for sums in each],
+        spread.errors / task.prepared.patients,
+    )

@@ -1,0 +1,135 @@
+"""A regression's equation, coefficients and effects, and what a reader should know of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from common.analysis.analyse import Analysis
+from common.analysis.estimates import Estimates
+from common.analysis.imputation.chains import MOST_CYCLES
+from common.models.design import Design
+from common.models.predictors import LinearModel
+from common.study import Study
+from common.values import Array
+from server.publication.effects import Effects, joint_tests
+from server.publication.inference import Inference
+from server.publication.sample_size import sample_size
+from server.results.regression import Coefficient, Regression
+
+
+def _names(study: Study, design: Design) -> list[str]:
+    names = [term.name for term in design.terms]
+    terms = ["(intercept)" if "intercept" in names else "intercept", *names]
+    return [prefix + term for prefix in study.kind.term_prefixes() for term in terms]
+
+
+def _to_own_units(study: Study, design: Design) -> Array:
+    one = np.diag(np.concatenate([[1], 1 / design.scales]))
+    one[0, 1:] = -design.centres / design.scales
+    return np.kron(np.eye(len(study.classes) - 1), one)
+
+
+def _described(study: Study, model: LinearModel) -> Regression:
+    design, names = model.design, _names(study, model.design)
+    weights = _to_own_units(study, design) @ study.kind.contrasts(model.weights).ravel()
+    involved = {
+        one.feature
+        for term in design.terms
+        for one in term.factors
+        if term.times or (one.transform and one.transform.bends)
+    }
+    entangled = {term.name for term in design.terms if term.feature in involved or term.is_offset}
+    return Regression(
+        equation=dict(zip(names, weights.tolist(), strict=True)),
+        knots={
+            term.name.rstrip("'"): term.transform.knots
+            for term in design.terms
+            if term.transform and term.transform.knots and not term.times
+        },
+        entangled=[prefix + name for prefix in study.kind.term_prefixes() for name in sorted(entangled)],
+    )
+
+
+def _coefficients(study: Study, design: Design, inference: Inference) -> dict[str, Coefficient]:
+    estimated, shifts = design.having(design.estimated), np.zeros(inference.beta.shape)
+    shifts[:, 0] = -sum(term.centre for term in design.terms if term.is_offset)
+    found = inference.of(_to_own_units(study, estimated), shifts.ravel())
+    return dict(zip(_names(study, estimated), found, strict=True))
+
+
+def _imputed(study: Study, estimates: Estimates) -> list[str]:
+    job = estimates.chained.job if estimates.chained else None
+    features = sorted(job.table.supports[one.variable].feature for one in job.equations) if job else []
+    return [study.features[feature].name for feature in features]
+
+
+def regression(analysis: Analysis) -> tuple[dict[str, Coefficient], Regression | None]:
+    study, settings, model, estimates = (
+        analysis.plan.study,
+        analysis.plan.settings,
+        analysis.main.model,
+        analysis.main.estimates,
+    )
+    if not isinstance(model, LinearModel):
+        return {}, None
+    design = model.design
+    # A FedAvg model may hold one number in several forms, which share its name.
+    if len({term.name for term in design.terms}) < len(design.terms) or any(
+        one.shape and one.shape.pole is not None for one in design.factors
+    ):
+        return {}, None
+    if estimates is None:
+        return {}, _described(study, model) if analysis.plan.saved else None
+    classes, formula = analysis.overview.census["train"], settings.candidates[analysis.label].formula
+    inference = Inference(estimates, int(classes.sum()))
+    effects = Effects(study, analysis.overview, design, inference, settings.min_cell)
+    parameters, has_size = len(design.estimated), study.kind.has_threshold
+    return _coefficients(study, design, inference), _described(study, model).model_copy(
+        update={
+            "formula": formula and " ".join(study.formulas[formula].split()),
+            "penalty": estimates.penalty,
+            "imputations": estimates.chained.job.chains if estimates.chained else 0,
+            "imputed": tuple(_imputed(study, estimates)),
+            "tests": tuple(joint_tests(study, design, inference)) if inference.has_intervals else (),
+            "contrasts": tuple(effects.contrasts()),
+            "effects": effects.curves(),
+            "sample_size": sample_size(classes, parameters, estimates.log_likelihood) if has_size else None,
+        }
+    )
+
+
+def regression_cautions(
+    analysis: Analysis, coefficients: dict[str, Coefficient], found: Regression | None
+) -> Iterator[str]:
+    study, overview, estimates, saved = (
+        analysis.plan.study,
+        analysis.overview,
+        analysis.main.estimates,
+        analysis.plan.saved,
+    )
+    patients = sum(counts.sum() for counts in overview.census.values())
+    unfilled = [
+        one for one in (saved.unfilled if saved else ()) if overview.spread.present[study.first_columns[one]] < patients
+    ]
+    if unfilled:
+        yield (
+            f"The published model does not say what a missing value counts as, so the mean stands in for: "
+            f"{', '.join(study.features[one].name for one in unfilled)}. Give the paper's own under `missing`."
+        )
+    if not estimates or not found:
+        return
+    if found.sample_size and not found.sample_size.suffices(int(overview.census["train"].sum())):
+        yield (
+            f"By Riley's criteria there are too few training patients for {found.sample_size.parameters} coefficients, "
+            "so the model may be overfitted. Use fewer terms, or a penalty."
+        )
+    if estimates.chained and not estimates.chained.has_settled:
+        yield f"The imputations still drifted after {MOST_CYCLES} cycles. Leave out variables that few patients have."
+    most = max(one.fmi or 0 for one in coefficients.values())
+    if 100 * most > 2 * found.imputations:
+        yield (
+            f"Up to {most:.0%} of the information on a coefficient is missing. For figures that another seed would "
+            f"repeat, use imputations={10 * int(10 * most + 1)}."
+        )
+    if estimates.penalty.lasso and not estimates.beta[:, 1:].any():
+        yield "The penalty has set every coefficient to 0, so the model gives everyone the same risk."

@@ -1,0 +1,55 @@
+"""The bootstrap's results, and an update's."""
+
+import numpy as np
+
+from common.analysis.analyse import Analysis
+from common.analysis.intervals import around
+from common.values import Array
+from server.results import Cost, Performance
+from server.results.regression import Band, Bootstrap, Optimism, Updating
+
+
+def _optimism(apparent: float | None, values: Array) -> Optimism | None:
+    gaps = values[:, 0] - values[:, 1]
+    if apparent is None or 2 * len(gaps := gaps[np.isfinite(gaps)]) < len(values):
+        return None
+    error = gaps.std(ddof=1) / np.sqrt(len(gaps))
+    return Optimism(
+        apparent=apparent, optimism=gaps.mean(), corrected=apparent - gaps.mean(), error=error, samples=len(gaps)
+    )
+
+
+def _instability(bands: Array) -> Band:
+    risks, low, high = ([float(f"{risk:.3g}") for risk in some] for some in 1 / (1 + np.exp(-bands.T)))
+    return Band(x=risks, y=risks, low=low, high=high)
+
+
+def bootstrap_results(analysis: Analysis, apparent: Performance, cost: Cost) -> Bootstrap | None:
+    if (found := analysis.bootstrapped) is None:
+        return None
+    kind = analysis.plan.study.kind
+    measures = {
+        name: _optimism(getattr(apparent, name), found.measures[name])
+        for name in kind.measures
+        if name in found.measures
+    }
+    return Bootstrap(
+        samples=analysis.plan.settings.bootstrap,
+        measures={name: one for name, one in measures.items() if one},
+        instability=dict(zip(kind.modelled_names, map(_instability, found.bands), strict=True)),
+        mean_error=dict(zip(kind.modelled_names, found.errors.tolist(), strict=True)),
+        seconds=cost.seconds,
+        round_trips=cost.traffic.round_trips,
+    )
+
+
+def updating(analysis: Analysis) -> Updating | None:
+    if (method := analysis.plan.settings.update) is None:
+        return None
+    intercepts, slope = analysis.development.recalibration or ([], None)
+    pairs = zip(analysis.plan.study.classes[1:], intercepts, strict=False)
+    return Updating(
+        method=method,
+        intercepts={name: (one.value, around(*one)) for name, one in pairs},
+        slope=slope and (slope.value, around(*slope)),
+    )

@@ -1,0 +1,69 @@
+"""The methods paragraph's sentences on a regression, its bootstrap and an update."""
+
+from collections.abc import Iterator
+
+from common.analysis.estimates import Penalty
+from common.settings import GlmSettings
+from server.results import Results
+from server.results.regression import Regression
+
+MEAN_IMPUTED = "Missing values were replaced by the pooled mean of the training patients."
+_UPDATES = {
+    "intercept": "its intercept was estimated again, and all else kept",
+    "slope": "its log-odds were given a new intercept and slope (logistic recalibration)",
+    "refit": "it was fitted again, from its own variables",
+}
+
+
+def _penalty(penalty: Penalty) -> str:
+    if penalty.name == "firth":
+        return "with Firth's penalty and Wald's intervals"
+    if not penalty.strength:
+        return "without a penalty"
+    kind = f"an elastic net ({penalty.lasso_share:.0%} lasso)" if penalty.name == "elastic_net" else f"a {penalty.name}"
+    chosen = f", which had the least log loss in {penalty.folds}-fold cross-validation" if penalty.tuning else ""
+    return f"with {kind} penalty of {penalty.strength:g} on the standardised coefficients{chosen}"
+
+
+def _imputation(found: Regression, min_cell: int) -> Iterator[str]:
+    yield (
+        f"Missing values of {', '.join(found.imputed)} were imputed {found.imputations} times by chained equations "
+        "over all the hospitals, from the model's variables and the outcome, assuming that they are missing at random: "
+        "numbers by linear regression on normal scores, and flags, categories and numbers with many ties by logistic "
+        "models."
+    )
+    if min_cell > 1:
+        yield f"A variable that fewer than {min_cell} patients lack took its mean."
+    if found.penalty.strength:
+        yield "One model was fitted to all the imputations together."
+    else:
+        yield "The fits were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
+    yield "For prediction and validation, a missing value was inferred from the patient's other variables alone."
+
+
+def regression_methods(results: Results, model: GlmSettings) -> Iterator[str]:
+    found = results.regression
+    penalty = found.penalty if found else Penalty(name=model.penalty_in_force, strength=model.ridge)
+    yield f"Logistic regression was fitted by Newton's method on pooled sums, {_penalty(penalty)}."
+    if found and found.formula:
+        yield f"Its formula was {found.formula}."
+    if found and found.knots:
+        yield "Splines were restricted cubic ones. Knots that it does not give lay at Harrell's quantiles."
+    if found and found.imputations:
+        yield from _imputation(found, results.settings.min_cell)
+    elif any(one.missing != 0 for one in results.patients.variables.values()):
+        yield MEAN_IMPUTED
+
+
+def bootstrap_methods(results: Results) -> Iterator[str]:
+    if results.bootstrap and (found := results.regression):
+        steps = ["the imputation (once)"] * bool(found.imputations) + ["the tuning"] * bool(found.penalty.tuning)
+        yield (
+            f"Optimism was estimated by Harrell's method from {results.bootstrap.samples} Poisson bootstrap samples of "
+            f"the training patients, repeating {' and '.join([*steps, 'the fit'])} in each, with the same terms."
+        )
+
+
+def update_methods(results: Results) -> Iterator[str]:
+    if results.updating:
+        yield f"A saved model was updated on the training patients: {_UPDATES[results.updating.method]}."
