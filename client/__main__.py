@@ -72,10 +72,11 @@ def _predict(options: argparse.Namespace) -> None:
     inputs = [table.path(base) for mapping in mappings for table in mapping.tables]
     inputs += [base / table.database for mapping in mappings for table in mapping.tables if table.database]
     require_room(options.out, inputs, overwrite=options.overwrite, waterfall=options.waterfall is not None)
+    used = {saved.study.features[feature].variable for feature in saved.model.design.features}
     if options.site:
-        patients = load_patients(saved.study, mappings[-1], base, for_prediction=True)
+        patients = load_patients(saved.study, mappings[-1], base, for_prediction=True, only=used)
     else:
-        patients = load_example(saved.study, options.data, for_prediction=True)
+        patients = load_example(saved.study, options.data, for_prediction=True, only=used)
     predict(saved, patients, options.out, explain=options.explain, waterfall=options.waterfall)
 
 

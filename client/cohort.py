@@ -34,9 +34,13 @@ class Cohort:
 
     @property
     def secret(self) -> bytes:
-        """Known only to whoever holds all the training rows. The same rows and seed give the same draws."""
+        """Known only to whoever holds all the training rows. The same rows, model and seed give the same draws."""
         training = self.cached("secret", lambda: self.patients.take(self.rows("train")).fingerprint())
-        return digest_of((training, self.settings.seed))
+        main = next(iter(self.settings.candidates.values()), None)
+        saved = self.cached("saved", lambda: self.plan.saved and self.plan.saved.digest())
+        return digest_of(
+            (training, self.settings.seed, main, main and self.study.formulas.get(main.formula or ""), saved)
+        )
 
     def secret_draws(self, *words: object) -> np.random.Generator:
         return np.random.default_rng(int.from_bytes(digest_of((self.secret, words))))

@@ -179,7 +179,9 @@ class Settings(Value):
     def _a_regression_is_resampled(self) -> Self:
         main = next(iter(self.candidates.values()), None)
         if self.bootstrap and not (main and isinstance(main.model, GlmSettings)):
-            raise ValueError("bootstrap needs model=glm. For another model, folds=5 gives an estimate without optimism")
+            raise ValueError(
+                "bootstrap needs model=glm, or update=refit of a regression. Judge others by `folds` or a split"
+            )
         if 0 < self.bootstrap < FEWEST_SAMPLES:
             raise ValueError(f"bootstrap needs at least {FEWEST_SAMPLES} samples, and 200 is usual")
         return self

@@ -140,13 +140,13 @@ def add_up(layout, shares):
 def table_for_every_question(patients=900):
     """With a skewed number, and rare flags: one is the sum of the other two."""
     table = synthetic_table(patients).assign(x1=lambda table: np.exp(table["x1"]))
-    table = table.assign(lung=(table.index % 30 == 0) * 1, breast=(table.index % 30 == 1) * 1)
+    table = table.assign(person=table.index // 2, lung=(table.index % 30 == 0) * 1, breast=(table.index % 30 == 1) * 1)
     return table.assign(cancer=table["lung"] + table["breast"])
 
 
-EVERY_TERM = {"main": ". + rcs(x0, 3) + x2:smoker"}
+EVERY_TERM = {"formulas": {"main": ". - cancer + rcs(x0, 3) + x2:smoker"}, "id": "person", "stays": "all"}
 RESAMPLED = ["model=glm", "model.penalty=ridge", "bootstrap=20", "imputations=2"]
-"""With a formula such as that, it asks every question of a regression."""
+"""With that in the study, and compare=[glm/firth], it asks every question of a regression."""
 
 
 def totals(exchanges):

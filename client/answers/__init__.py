@@ -27,7 +27,7 @@ from common.protocol.questions.resampling import (
     SampleRanks,
 )
 from common.protocol.questions.screening import Carriers, CrossProducts, Exceptions, Nesting, TermMoments
-from common.protocol.questions.training import Histograms, NewtonStep
+from common.protocol.questions.training import Histograms, NewtonStep, PersonScores, Repeats
 from common.settings import Settings
 from common.values import Array
 
@@ -47,6 +47,8 @@ _ANSWERS: dict[type[Question], tuple[str, str]] = {
     LocalUpdate: ("client.answers.averaging.training", "local_update"),
     KeepOwnLayers: ("client.answers.averaging.training", "keep_own_layers"),
     NewtonStep: ("client.answers.regression.newton", "newton_step"),
+    Repeats: ("client.answers.regression.newton", "repeats"),
+    PersonScores: ("client.answers.regression.newton", "person_scores"),
     ImputationStep: ("client.answers.regression.imputation", "imputation_step"),
     CodedProducts: ("client.answers.regression.imputation", "coded_products"),
     Refits: ("client.answers.regression.refits", "refits"),

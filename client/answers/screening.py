@@ -8,6 +8,7 @@ from common.privacy.lanes import Wide
 from common.protocol.questions.screening import (
     REACH,
     CappedCounts,
+    CarrierCounts,
     Carriers,
     CrossProducts,
     Exceptions,
@@ -59,12 +60,13 @@ def nesting(cohort: Cohort, question: Nesting) -> CappedCounts:
     return CappedCounts(outside.astype(np.int64))
 
 
-def carriers(cohort: Cohort, question: Carriers) -> CappedCounts:
-    rows, classes = cohort.rows("train"), len(cohort.study.classes)
-    outcome, design = cohort.patients.outcome[rows], question.design
-    pairs = zip(design.terms, design.columns(cohort.patients.values, rows), strict=True)
-    counts = [np.bincount(outcome[np.abs(column) > 0] * term.has_number, minlength=classes) for term, column in pairs]
-    return CappedCounts(np.transpose(counts))
+def carriers(cohort: Cohort, question: Carriers) -> CarrierCounts:
+    rows, classes, design = cohort.rows("train"), len(cohort.study.classes), question.design
+    outcome, counts = cohort.patients.outcome[rows], np.zeros((2, classes, len(design.terms)), np.int64)
+    for place, column in enumerate(design.columns(cohort.patients.values, rows)):
+        carried = outcome[np.abs(column) > 0] * design.terms[place].has_number
+        counts[..., place] = [np.bincount(some, minlength=classes) for some in (carried, outcome[np.isnan(column)])]
+    return CarrierCounts(counts[0], counts[1] * question.with_gaps)
 
 
 def term_moments(cohort: Cohort, question: TermMoments) -> TermSums:

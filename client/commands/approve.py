@@ -154,7 +154,7 @@ def approve(
         )
     plan = formats.PROPOSAL.read(folder / PROPOSAL_FILE, Proposal).plan
     check_run_size(plan.study, plan.settings)
-    require_safe_bounds(plan.study, plan.settings)
+    require_safe_bounds(plan.study, plan.settings, plan.saved)
     for name, member in plan.roster.items():
         check_hospital_name(name)
         check_issued(from_text(member.certificate), site.identity.authority)

@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from client.data.mapping import PARQUET, WORKBOOKS
 from client.data.patients import Patients
-from client.local.cautions import cautions, in_words, missing_inputs
+from client.local.cautions import cautions, missing_inputs
 from common.command import log
 from common.errors import ConsiliumError
 from common.files import FORMULA, write_atomically
@@ -53,7 +53,7 @@ def _reasons(saved: SavedModel, patients: Patients, explained_class: Array) -> d
         for column, largest in zip(columns.values(), np.argsort(-np.abs(values), kind="stable").T, strict=False):
             effects = values[np.arange(len(rows)), largest]
             column += [
-                f"{in_words(features[feature], value)} ({effect:+.2f})" if effect else ""
+                f"{features[feature].in_words(value)} ({effect:+.2f})" if effect else ""
                 for feature, value, effect in zip(largest, patients.values[rows, largest], effects, strict=True)
             ]
     return columns

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -43,27 +43,42 @@ class Request:
     site_column: str | None = None
     first_row: int = 1  # where there is no id
     at_a_site: bool = False
+    only: Collection[str] | None = None
+    """For prediction, the variables that the model uses. The others stay missing."""
 
 
 def load_patients(
-    study: Study, mapping: DataMapping, base: Path, *, split_column: str | None = None, for_prediction: bool = False
+    study: Study,
+    mapping: DataMapping,
+    base: Path,
+    *,
+    split_column: str | None = None,
+    for_prediction: bool = False,
+    only: Collection[str] | None = None,
 ) -> Patients:
     """One hospital's patients. Relative paths start at `base`. One DataError lists every problem."""
     findings = Findings()
-    patients = read_site(study, mapping, base, Request(split_column, for_prediction), findings)
+    patients = read_site(study, mapping, base, Request(split_column, for_prediction, only=only), findings)
     findings.conclude()
     return patients
 
 
 def load_example(
-    study: Study, data: Path, *, split_column: str | None = None, for_prediction: bool = False
+    study: Study,
+    data: Path,
+    *,
+    split_column: str | None = None,
+    for_prediction: bool = False,
+    only: Collection[str] | None = None,
 ) -> Patients:
     """The patients of one pooled file, or of a folder laid out as the study's example says, with their hospitals."""
     base, mappings = example_mappings(study, data.expanduser())
     findings, parts = Findings(), list[Patients]()
     for site, mapping in mappings.items():
         site_column = study.site if site is None and not for_prediction else None
-        request = Request(split_column, for_prediction, site_column, 1 + sum(part.rows_read for part in parts))
+        request = Request(
+            split_column, for_prediction, site_column, 1 + sum(part.rows_read for part in parts), only=only
+        )
         own = Findings()
         with findings.gathering():
             patients = read_patients(study, mapping, base, request, own)
@@ -87,7 +102,7 @@ def read_site(study: Study, own: DataMapping, base: Path, request: Request, find
 
 def read_patients(study: Study, mapping: DataMapping, base: Path, request: Request, findings: Findings) -> Patients:
     """Reads on past every problem that it can, so the result is sound only if the findings hold none."""
-    variables = _needed(study, request.for_prediction)
+    variables = _needed(study, request.for_prediction, request.only)
     spellings = [
         Spelling.of(name, variable, study, mapping) for name, variable in variables.items() if not variable.when
     ]
@@ -192,12 +207,12 @@ def _require_no_blank_column(export: Export, spellings: Sequence[Spelling]) -> N
         )
 
 
-def _needed(study: Study, for_prediction: bool) -> dict[str, Variable]:
+def _needed(study: Study, for_prediction: bool, only: Collection[str] | None = None) -> dict[str, Variable]:
     """The variables to read or work out. An outcome's column counts as one, under that column's name."""
     if not for_prediction:
         outcome = Variable(type="category", levels=study.classes)
         return study.all_variables | ({study.outcome.column: outcome} if study.outcome.column else {})
-    needed = with_sources(study, study.variables)
+    needed = with_sources(study, study.variables if only is None else only)
     return {name: variable for name, variable in study.all_variables.items() if name in needed}
 
 

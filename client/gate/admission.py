@@ -19,7 +19,7 @@ def admit(site: Site, opening: Open, earlier: Cohort | None) -> Cohort:
     if objection := site.policy().objection(plan):
         raise Refusal(objection)
     check_run_size(plan.study, plan.settings)
-    if not site.simulated and (plan.baselines or beyond_safe_bounds(plan.study, plan.settings)):
+    if not site.simulated and (plan.baselines or beyond_safe_bounds(plan.study, plan.settings, plan.saved)):
         raise Refusal(Reason.UNSAFE)
     approved = None if site.simulated else approved_data(site.folder, plan, opening.run)
     if approved == set():

@@ -3,7 +3,6 @@
 import numpy as np
 
 from common.models.saved import SavedModel
-from common.study.features import Feature
 from common.values import Array
 
 NO_INPUT = "no input at all"
@@ -15,15 +14,6 @@ _MEANINGS = (
     "which the model's formula cannot take, so taken as missing",
 )
 """In the order of `Unfamiliar`."""
-
-
-def in_words(feature: Feature, value: float) -> str:
-    """In the study's own names and units."""
-    if np.isnan(value):
-        return f"{feature.name} missing"
-    if feature.kind == "number":
-        return f"{feature.name} = {value:.{6 if abs(value) < 1e6 else 15}g} {feature.unit}".rstrip()
-    return f"{feature.name} = {(feature.levels or ('no', 'yes'))[int(value)]}"
 
 
 def missing_inputs(saved: SavedModel, values: Array) -> tuple[Array, Array]:
@@ -43,7 +33,7 @@ def cautions(saved: SavedModel, values: Array, has_no_input: Array) -> Array:
         for mask, meaning in zip(familiar.unfamiliar(column), _MEANINGS, strict=True):
             if len(rows := np.flatnonzero(mask)):
                 distinct, which = np.unique(column[rows], return_inverse=True)
-                texts = np.array([f"{in_words(feature, value)}, {meaning}" for value in distinct], object)[which]
+                texts = np.array([f"{feature.in_words(value)}, {meaning}" for value in distinct], object)[which]
                 earlier = found[rows].astype(bool)
                 texts[earlier] = found[rows[earlier]] + "; " + texts[earlier]
                 found[rows] = texts

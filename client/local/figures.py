@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from client.data.patients import Patients
-from client.local.cautions import in_words
 from client.local.contributions import Contributions
 from client.local.fonts import covering_fonts
 from common.study import Study
@@ -88,7 +87,7 @@ def draw_waterfall(
 ) -> None:
     effects, name = explained.values[row, :, margin], study.kind.modelled_names[margin]
     order = [feature for feature in np.argsort(-np.abs(effects)) if effects[feature]]
-    labels = [_short(in_words(study.features[feature], patients.values[row, feature])) for feature in order[:_STEPS]]
+    labels = [_short(study.features[feature].in_words(patients.values[row, feature])) for feature in order[:_STEPS]]
     steps = effects[order[:_STEPS]]
     if rest := order[_STEPS:]:
         labels, steps = [*labels, f"{len(rest)} other features"], np.append(steps, effects[rest].sum())

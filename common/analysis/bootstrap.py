@@ -13,6 +13,7 @@ from common.analysis.imputation import imputing_samples
 from common.analysis.regression.optimum import Optimum, Problem
 from common.analysis.regression.replicates import Refitter
 from common.analysis.regression.tuning import tuned_in_samples
+from common.models.log_odds import log_odds_of
 from common.protocol.questions.evaluation import CalibrationSums
 from common.protocol.questions.resampling import (
     SAMPLES,
@@ -55,11 +56,6 @@ def _fit_samples(task: Task, main: Fitted) -> tuple[Array, Array]:
     return points[:, 0, 0], has_converged[:, 0, 0]
 
 
-def _log_odds(risks: Array) -> Array:
-    risks = np.clip(risks.astype(np.float64), 1e-12, 1 - 1e-7)
-    return np.asarray(np.log(risks / (1 - risks)))
-
-
 def _span(bands: Bands, least: int) -> Array:
     """Of all but the few lowest and highest risks."""
     running = np.cumsum(bands.counts.sum(axis=1))
@@ -67,7 +63,7 @@ def _span(bands: Bands, least: int) -> Array:
     ends = np.searchsorted(running, [max(tail, 1), running[-1] - tail])
     edges = np.concatenate([[0], bands.cuts, [1]])
     risks = np.clip(bands.scores[ends] / bands.counts[ends].sum(axis=1), edges[ends], edges[ends + 1])
-    return np.asarray(_log_odds(np.maximum(risks, edges[1] / 100)) + np.array([-_MARGIN, _MARGIN]))
+    return np.asarray(log_odds_of(np.maximum(risks, edges[1] / 100)) + np.array([-_MARGIN, _MARGIN]))
 
 
 def _wide_cuts(bands: Bands, least: int) -> Array:
@@ -77,7 +73,9 @@ def _wide_cuts(bands: Bands, least: int) -> Array:
         if min(count - done, running[-1] - count) >= size:
             places.append(place)
             done = count
-    return _log_odds(bands.cuts[places]) - 1e-4  # A cut is some patients' own risk, which rounds either way.
+    return (
+        log_odds_of(bands.cuts[places].astype(np.float64)) - 1e-4
+    )  # A cut is some patients' own risk, which rounds either way.
 
 
 def _ranked(federation: Federation) -> dict[str, Array]:
@@ -103,6 +101,8 @@ def bootstrap(task: Task, main: Fitted, series: Sequence[Bands]) -> Bootstrapped
     assert main.estimates
     federation, least = task.federation, _CELLS_A_BAND * task.settings.min_cell
     points, has_converged = _fit_samples(task, main)
+    # A sample that did not converge is left out of the measures, and in the spread of risks another stands in for it.
+    points[~has_converged] = np.resize(points[has_converged], points[~has_converged].shape)
     spans = [_span(bands, least) for bands in series]
     federation.share(
         SAMPLES, SampleModels(design=main.model.design, main=main.estimates.beta, points=points, spans=spans)

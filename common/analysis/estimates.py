@@ -50,5 +50,9 @@ class Estimates(Value):
     log_likelihood: float
     penalty: Penalty
     chained: Chained | None = None
+    by_person: Floats | None = None
+    """The whitened covariance of the score, where persons have several stays."""
+    thin_cells: tuple[tuple[tuple[int, int], ...], ...] = ()
+    """Combinations of levels, as features and values, that got no effect of their own."""
     between: Floats | None = None
     """The covariance of the coefficients over the imputations, where the penalty allows intervals."""

@@ -1,5 +1,6 @@
 """Pooled counts, means and standard deviations of the study's columns."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,13 @@ def level_counts(feature: Feature, first_column: int, spread: Spread) -> Array:
     if feature.kind == "flag":
         shares = np.array([1 - spread.mean[first_column], spread.mean[first_column]])
     return np.asarray(np.rint(shares * spread.present[first_column]), int)
+
+
+def commonest_level(study: Study, feature: int, spread: Spread, but: Iterable[int] = ()) -> int:
+    """Less the levels that have a term, this is the one that stands for a regression's reference."""
+    counts = level_counts(study.features[feature], study.first_columns[feature], spread)
+    counts[list(but)] = -1
+    return int(counts.argmax())
 
 
 def numbers_where(study: Study, features: Array) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from common.models.saved import SavedModel
 from common.protocol.questions.preparation import Slice
 
 BEFORE = "before updating"
+_MOST_FITS, _NEGLIGIBLE = 8, 0.002
 
 
 def with_fills(saved: SavedModel, overview: Overview) -> Model:
@@ -41,14 +42,27 @@ class Recalibration(NamedTuple):
 
 
 def recalibrated(trainers: Federation, model: Model) -> tuple[Model, Recalibration]:
-    with_slope = trainers.settings.update == "slope"
-    trainers.share(BEFORE, model)
-    found = calibrate(trainers, [Slice(predictor=BEFORE, part="train")]).estimates(0, int(with_slope))
-    if found is None:
-        raise NoFit(
-            "The saved model's risks are all alike, or separate the outcomes perfectly, so no slope can be fitted. "
-            "Use update=intercept, or update=refit."
-        )
-    *intercepts, slope = found
-    shifts = trainers.study.kind.from_contrasts(np.array([[one.value] for one in intercepts]))[:, 0]
-    return model.recalibrated(shifts, slope.value), Recalibration(intercepts, slope if with_slope else None)
+    """Hospitals hold a saved model's log-odds within bounds, so one that is far off is brought in by several fits."""
+    kind, with_slope = trainers.study.kind, trainers.settings.update == "slope"
+    line = unchanged = np.eye(len(kind.classes))[-1]  # The intercepts, and then the slope.
+
+    def updated() -> Model:
+        return model.recalibrated(kind.from_contrasts(line[:-1, None])[:, 0], float(line[-1]))
+
+    for _ in range(_MOST_FITS):
+        trainers.share(BEFORE, updated())
+        lines = calibrate(trainers, [Slice(predictor=BEFORE, part="train")])
+        fit = int(with_slope and lines.estimates(0, 1) is not None)
+        if lines.estimates(0, fit) is None:
+            break
+        onward = np.column_stack([np.eye(len(line))[:, :-1], line])
+        line, covariance = onward @ lines.points[0, fit], onward @ lines.covariances[0, fit] @ onward.T
+        if trainers.exceeds(_NEGLIGIBLE, np.abs(lines.points[0, fit] - unchanged).max(), 1e-3):
+            if fit != with_slope:
+                break
+            *intercepts, slope = map(Estimate, line.tolist(), covariance.diagonal().tolist())
+            return updated(), Recalibration(intercepts, slope if with_slope else None)
+    raise NoFit(
+        "The saved model's log-odds are all alike, far too wide apart, or separate the outcomes perfectly, so this "
+        "update has no fit. Check its coefficients and units, or use update=refit."
+    )

@@ -1,6 +1,6 @@
 """A fitted design: how a patient's raw variables become the matrix that a model takes. It is saved with the model."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Annotated, Any, Self
 
@@ -53,6 +53,11 @@ class Factor(Value):
     transform: Transform | None = None
     fill: float | None = None
     """What it counts as where its variable is missing. Without one, the whole term counts as its centre."""
+
+    @property
+    def form(self) -> Hashable:
+        """Equal for factors that are the same function of a patient."""
+        return self.feature, self.level, self.shape, self.transform
 
     def of_raw(self, raw: Array) -> Array:
         column = coded(raw, self.level)

@@ -1,9 +1,12 @@
 """A paper's logistic regression, typed into a small file."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from common import formats
 from common.errors import ConsiliumError
@@ -19,6 +22,9 @@ from common.study.features import Name
 from common.study.formulas import FormulaText
 from common.yamlfile import YamlSection, close_name, read_yaml
 
+_TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{PRIME}": "'"})
+Number = Annotated[float, BeforeValidator(lambda text: text.translate(_TYPESET) if isinstance(text, str) else text)]
+
 
 class PublishedModel(YamlSection):
     """docs/regression.md describes each key."""
@@ -26,15 +32,16 @@ class PublishedModel(YamlSection):
     format: int = formats.PUBLISHED_MODEL.version
     name: Name = "published model"
     formula: FormulaText | None = None
-    intercept: float
-    coefficients: dict[Name, float] = Field(min_length=1)
+    intercept: Number
+    coefficients: dict[Name, Number] = Field(min_length=1)
     missing: dict[Name, Name] = Field(default_factory=dict)
     threshold: Probability | None = None
 
 
 def _key(name: str) -> tuple[str, ...]:
-    """Spaces, and the order within an interaction, do not matter."""
-    return tuple(sorted("".join(name.split()).split(":")))
+    """The order within an interaction does not matter, nor does how a term is spaced or typeset."""
+    plain = "".join(name.translate(_TYPESET).split())
+    return tuple(sorted(re.sub(r"^I\((.*)\)$", r"\1", part).removesuffix("=yes") for part in plain.split(":")))
 
 
 def _possible_terms(paper: PublishedModel, study: Study) -> list[Term]:
@@ -43,7 +50,11 @@ def _possible_terms(paper: PublishedModel, study: Study) -> list[Term]:
     try:
         formula = study.parsed(paper.formula)
     except ValueError as error:
-        raise ValueError(f"formula: {error}") from None
+        hint = " A term that the paper lacks gets the coefficient 0." * ("by itself" in str(error))
+        raise ValueError(f"formula: {error}{hint}") from None
+    for feature, level in formula.references.items():
+        if _key(name := study.columns[study.first_columns[feature] + level].name) in map(_key, paper.coefficients):
+            raise ValueError(f"coefficients: {name} is the formula's reference level, which has none.")
     if open_ := [one.label for one in formula.effects if one.knots and isinstance(one.knots, int)]:
         raise ValueError(f"formula: give the paper's own knots, as in rcs({open_[0]}, [50, 65, 80]).")
     return formula_terms(study, formula, range(len(study.columns)), {})
@@ -51,6 +62,7 @@ def _possible_terms(paper: PublishedModel, study: Study) -> list[Term]:
 
 def _faults(paper: PublishedModel, possible: list[Term], terms: list[Term]) -> Iterator[str]:
     names, keys = {_key(term.name): term.name for term in possible if not term.is_offset}, set[tuple[str, ...]]()
+    counts = Counter(_key(term.name) for term in possible)
     for name in paper.coefficients:
         if _key(name) in keys:
             yield f"coefficients: {name} is there twice."
@@ -58,6 +70,8 @@ def _faults(paper: PublishedModel, possible: list[Term], terms: list[Term]) -> I
             hint = close_name(name, names.values()) or " A level is written as in sex=male."
             needs = "" if paper.formula else " A function or an interaction needs a `formula`."
             yield f"coefficients: {name} is not a term of this model.{hint}{needs}"
+        if counts[_key(name)] > 1:
+            yield f"coefficients: {name} could be either of two terms that differ only in spaces. Rename a level."
         keys.add(_key(name))
     used = {(one.feature, one.level) for term in terms for one in term.factors}
     with_levels = {feature for feature, level in used if level is not None}

@@ -45,7 +45,7 @@ EXPLANATIONS = {
     "top_k need. Either use model=private_trees, or ask every hospital to set `tree_histograms: yes` in site.yaml.",
     Reason.MAX_EPSILON: "its privacy budget `max_epsilon` does not cover this run. Lower model.epsilon, or ask it to "
     "raise `max_epsilon` in site.yaml.",
-    Reason.UNSAFE: "the run's settings, scores or subgroups could single a patient out. See Safe bounds in "
+    Reason.UNSAFE: "the run's settings, formulas, scores or subgroups could single a patient out. See Safe bounds in "
     "docs/privacy.md.",
     Reason.NOT_APPROVED: "it has not approved this study with this roster, these models and these settings, or the "
     f"approval's runs are used up. {_APPROVE}",

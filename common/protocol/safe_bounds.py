@@ -3,9 +3,11 @@
 These follow from the plan alone. Bounds that depend on the patients are rules of the analysis.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 from common.errors import ConsiliumError
+from common.models.saved import SavedModel
 from common.settings import NetworkSettings, Settings
 from common.study import Study
 from common.study.scores import Score
@@ -46,12 +48,6 @@ def _of_study(study: Study) -> Iterator[str]:
                 f"A total of the score {name} could spell out a patient's findings. Round its points so that its "
                 f"conditions give at most {MOST_TOTALS} totals, and use at most {MOST_PER_UNIT} items with `per`."
             )
-    for name in study.formulas:
-        if (
-            len({frozenset(one.feature for one in each) for each in study.formula(name).products if len(each) > 1})
-            > MOST_INTERACTIONS
-        ):
-            yield f"The formula {name} could describe a patient. Use at most {MOST_INTERACTIONS} interactions."
     named = {name for condition in study.subgroups.values() for name in condition.names}
     if len(study.subgroups) > MOST_SUBGROUPS or len(named) > MOST_SUBGROUP_VARIABLES:
         yield (
@@ -60,15 +56,33 @@ def _of_study(study: Study) -> Iterator[str]:
         )
 
 
-def beyond_safe_bounds(study: Study, settings: Settings) -> list[str]:
+def _of_regressions(study: Study, settings: Settings, saved: SavedModel | None) -> Iterator[str]:
+    """Over all the run's formulas, since the sums of one can be subtracted from another's."""
+    formulas = (study.formula(one.formula) for one in settings.candidates.values() if one.formula)
+    products = [product for formula in formulas for product in formula.products if len(product) > 1]
+    interactions = {frozenset(effect.feature for effect in product) for product in products}
+    if saved and settings.candidates:
+        interactions |= {
+            frozenset(one.feature for one in term.factors) for term in saved.model.design.terms if term.times
+        }
+    if len(interactions) > MOST_INTERACTIONS:
+        yield f"So many interactions could describe a patient. Use at most {MOST_INTERACTIONS} in a run."
+    curved = {effect for product in products for effect in product if effect.knots or effect.transform}
+    for feature, count in Counter(effect.feature for effect in curved).items():
+        if count > 1:
+            yield f"Two forms of {study.features[feature].name} in interactions could differ by one patient. Use one."
+
+
+def beyond_safe_bounds(study: Study, settings: Settings, saved: SavedModel | None = None) -> list[str]:
     """Each fault, in words. There is none where every hospital's `min_cell` is 1."""
     models = (candidate.model for candidate in settings.candidates.values())
     faults = [fault for model in models if isinstance(model, NetworkSettings) for fault in _of_network(model)]
-    return list(dict.fromkeys([*faults, *_of_study(study)])) if settings.min_cell > 1 else []
+    faults += [*_of_study(study), *_of_regressions(study, settings, saved)]
+    return list(dict.fromkeys(faults)) if settings.min_cell > 1 else []
 
 
-def require_safe_bounds(study: Study, settings: Settings) -> None:
-    if faults := beyond_safe_bounds(study, settings):
+def require_safe_bounds(study: Study, settings: Settings, saved: SavedModel | None) -> None:
+    if faults := beyond_safe_bounds(study, settings, saved):
         raise ConsiliumError(f"No hospital can approve this run. {' '.join(faults)}")
 
 

@@ -1,5 +1,6 @@
 """Features, which are what is known of each patient, and the columns that they are coded as."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
@@ -23,6 +24,17 @@ class Feature:
     range: tuple[float, float] | None = None
     unit: str = ""
     variable: str = ""
+
+    def value_in_words(self, value: float) -> str:
+        if self.kind == "number":
+            return f"{value:.{6 if abs(value) < 1e6 else 15}g}"
+        return (self.levels or ("no", "yes"))[int(value)]
+
+    def in_words(self, value: float) -> str:
+        """In the study's own names and units."""
+        if math.isnan(value):
+            return f"{self.name} missing"
+        return f"{self.name} = {self.value_in_words(value)} {self.unit * (self.kind == 'number')}".rstrip()
 
 
 class Column(NamedTuple):

@@ -39,6 +39,13 @@ class Effect(NamedTuple):
     knots: int | tuple[float, ...] = 0
     """Of a spline: how many to place, or where they are."""
 
+    @property
+    def straight(self) -> "Effect":
+        return self._replace(degree=1, knots=0)
+
+    def __str__(self) -> str:
+        return f"rcs({self.label})" if self.knots else f"poly({self.label})" if self.degree > 1 else self.label
+
 
 Product = tuple[Effect, ...]
 
@@ -93,18 +100,22 @@ class _FormulaParser:
             raise self._fault("no variable is left")
         formula = Formula(tuple(products), tuple(dict.fromkeys(self._offsets)), self._references)
         self._require_margins(products)
-        splines: dict[str, Effect] = {}
-        for effect in formula.effects:
-            if effect.knots and splines.setdefault(effect.label, effect) != effect:
-                raise self._fault(f"{effect.label} has other knots earlier in the formula", self._first_seen[effect])
+        for place, effect in enumerate(effects := formula.effects):
+            if effect.knots and any(one.knots and one.feature == effect.feature for one in effects[:place]):
+                name = self._features[effect.feature].name
+                raise self._fault(
+                    f"{name} has a spline with other knots earlier in the formula", self._first_seen[effect]
+                )
         return formula
 
     def _require_margins(self, products: Sequence[Product]) -> None:
         present = {frozenset(effect.feature for effect in product) for product in products}
+        alone = {one for (effect, *others) in products if not others for one in (effect, effect.straight)}
         for product in products:
-            for part in combinations(product, len(product) - 1):
-                if part and frozenset(effect.feature for effect in part) not in present:
-                    whole, lacking = (":".join(effect.label for effect in some) for some in (product, part))
+            for part in (*combinations(product, 1), *combinations(product, 2)):
+                is_there = part[0] in alone if len(part) == 1 else frozenset(one.feature for one in part) in present
+                if not is_there:
+                    whole, lacking = (":".join(map(str, some)) for some in (product, part))
                     problem = f"{whole} needs {lacking} by itself too. Add it, or write * for :"
                     raise self._fault(problem, self._first_seen[part[0]])
 
@@ -282,7 +293,10 @@ class _FormulaParser:
         if name in self._places:
             return Effect(self._places[name], name)
         if start.kind == "number":
-            raise self._fault("expected a variable. A model always has an intercept", start)
+            raise self._fault(
+                "expected a variable first, as in I(age * 0.1). A model always has an intercept",
+                start,
+            )
         raise self._fault(f"{name!r} is not one of the study's variables.{close_name(name, self._places)}", start)
 
     # Tokens.

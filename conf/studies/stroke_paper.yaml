@@ -33,8 +33,8 @@ variables:
 
 formulas:
   full: >-
-    rcs(age, 4) * consciousness + rcs(systolic_pressure, 4) + log(delay + 1) + sex + relevel(syndrome, lacunar)
-    + atrial_fibrillation + visible_infarct + recent_aspirin + leg_deficit
+    rcs(age, 4) + consciousness + age:consciousness + rcs(systolic_pressure, 4) + log(delay + 1) + sex
+    + relevel(syndrome, lacunar) + atrial_fibrillation + visible_infarct + recent_aspirin + leg_deficit
   small: age + consciousness
 
 subgroups:

@@ -47,7 +47,7 @@ def job_for(config: ServerConfig) -> Job:
     }
     settings = config.settings(test_hospitals=bool(testers))
     check_run_size(study, settings)
-    require_safe_bounds(study, settings)
+    require_safe_bounds(study, settings, saved)
     return Job(study, settings, roster, config.out, config.wait_s, saved)
 
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from common.analysis.moments import level_counts
+from common.analysis.moments import commonest_level, level_counts
 from common.analysis.overview import Overview
+from common.analysis.regression.interactions import ThinCell
 from common.models.design import Design, Term
+from common.models.log_odds import risk_of
 from common.study import Study
 from common.values import Array
 from server.publication.inference import Inference
@@ -46,10 +48,19 @@ def joint_tests(study: Study, design: Design, inference: Inference) -> Iterator[
 
 
 class Effects:
-    """All start from the typical patient: at each number's median, and at each reference level."""
+    """All start from the typical patient: at each number's median, and at each variable's commonest level."""
 
-    def __init__(self, study: Study, overview: Overview, design: Design, inference: Inference, min_cell: int) -> None:
+    def __init__(
+        self,
+        study: Study,
+        overview: Overview,
+        design: Design,
+        inference: Inference,
+        thin_cells: Sequence[ThinCell],
+        min_cell: int,
+    ) -> None:
         self._study, self._inference, self._min_cell = study, inference, min_cell
+        self._spread, self._thin_cells = overview.spread, thin_cells
         self._design = design.model_copy(update={"imputer": None, "familiar": ()})
         self._cells = {
             study.columns[place].feature: cells for place, cells in overview.cells.items() if len(cells.start)
@@ -65,16 +76,21 @@ class Effects:
                     self._levels.setdefault(one.feature, []).append(1 if one.level is None else one.level)
         self._typical = np.full(len(study.features), np.nan)
         for feature, levels in self._levels.items():
-            counts = level_counts(study.features[feature], study.first_columns[feature], overview.spread)
-            counts[levels] = -1
-            levels.insert(0, int(counts.argmax()))
-            self._typical[feature] = levels[0]
+            self._typical[feature] = commonest_level(study, feature, overview.spread)
+            levels.insert(0, commonest_level(study, feature, overview.spread, levels))
         for feature, cells in self._cells.items():
             self._typical[feature] = _short(cells.quantile(0.5))
 
     def _in_words(self, feature: int, value: float) -> str:
-        one = self._study.features[feature]
-        return f"{value:,.10g}" if one.kind == "number" else (one.levels or ("no", "yes"))[int(value)]
+        """The reference stands for every level that has no term."""
+        one, levels = self._study.features[feature], self._levels.get(feature)
+        if not levels or value != levels[0]:
+            return one.value_in_words(value)
+        counts = level_counts(one, self._study.first_columns[feature], self._spread)
+        return " or ".join(one.value_in_words(at) for at in np.flatnonzero(counts).tolist() if at not in levels[1:])
+
+    def _is_thin(self, patient: Mapping[int, float]) -> bool:
+        return any(all(patient.get(feature) == value for feature, value in cell) for cell in self._thin_cells)
 
     def _quartiles(self, feature: int) -> list[float]:
         cells = self._cells[feature]
@@ -102,7 +118,7 @@ class Effects:
         self, rows: Array, offsets: Array, setting: Mapping[int, float]
     ) -> Iterator[tuple[str, list[Coefficient]]]:
         names, prefixes = self._study.features, self._study.kind.term_prefixes()
-        where = ", ".join(f"{names[one].name} = {self._in_words(one, value)}" for one, value in setting.items())
+        where = ", ".join(names[one].in_words(value) for one, value in setting.items())
         for prefix, place in zip(prefixes, np.eye(len(prefixes)), strict=True):
             yield (
                 prefix + where if where else prefix.removesuffix(": "),
@@ -117,6 +133,8 @@ class Effects:
                 rows, offsets = self._combinations(feature, values, setting)
                 for where, effects in self._by_class(rows[1:] - rows[0], offsets[1:] - offsets[0], setting):
                     for value, effect in zip(values[1:], effects, strict=True):
+                        if any(self._is_thin({**setting, feature: end}) for end in (value, values[0])):
+                            continue
                         one, other = (self._in_words(feature, end) for end in (value, values[0]))
                         change = f"{one} against {other} {unit}".rstrip()
                         yield OddsRatio(
@@ -150,7 +168,7 @@ def _short(value: float) -> float:
 def _band(values: Sequence[float], effects: Sequence[Coefficient]) -> Band:
     def risks(side: int) -> list[float]:
         log_odds = np.array([one.estimate + side * (one.margin or 0) for one in effects])
-        return list(np.exp(-np.logaddexp(0, -log_odds)).tolist())
+        return list(risk_of(log_odds).tolist())
 
     has_edges = effects[0].margin is not None
     return Band(x=values, y=risks(0), low=risks(-1) if has_edges else (), high=risks(1) if has_edges else ())

@@ -18,7 +18,11 @@ class Inference:
 
     def __init__(self, estimates: Estimates, patients: int) -> None:
         self.beta, self._penalty = estimates.beta, estimates.penalty
-        self._within, self._free = estimates.whitening @ estimates.whitening.T, max(patients - self.beta.size, 3)
+        middle = np.eye(self.beta.size) if estimates.by_person is None else estimates.by_person
+        self._within, self._free = (
+            estimates.whitening @ middle @ estimates.whitening.T,
+            max(patients - self.beta.size, 3),
+        )
         self._imputations = estimates.chained.job.chains if estimates.chained and estimates.between is not None else 0
         between = 0 * self._within if estimates.between is None else estimates.between
         self._added = between * (1 + 1 / max(self._imputations, 1))

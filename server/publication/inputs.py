@@ -26,7 +26,7 @@ def _novelties(study: Study, overview: Overview, familiar: Familiar, place: int,
         yield f"{feature.name} missing"
     for level in familiar.unseen_levels:
         if level_counts(feature, place, spread)[level]:
-            yield f"{feature.name} = {(feature.levels or ('no', 'yes'))[level]}"
+            yield feature.in_words(level)
     if cells := overview.cells.get(place):
         _, _, code, far, undefined = familiar.unfamiliar(cells.values())
         if cells.patients[undefined].sum() >= fewest:

@@ -59,7 +59,7 @@ def _comparison(analysis: Analysis, shown: ShownAssessment, label: str, cost: Co
         kind=kind,
         threshold=analysis.assessment.thresholds[label],
         metrics=shown.metrics(label),
-        versus=shown.versus(label),
+        versus={} if kind == "saved" and analysis.development.recalibration else shown.versus(label),  # Same ranks.
         matched=shown.matched(label),
         losses=_losses(analysis, label),
         train_s=cost.seconds if trained else None,
@@ -113,7 +113,9 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
             "saved model cannot point to a patient. This understates rare findings."
         )
     threshold, excluded, cost = assessment.thresholds[label], analysis.exclusions, circumstances.training(label)
-    given: Literal["settings", "saved model"] = "saved model" if plan.saved and not settings.threshold else "settings"
+    given: Literal["settings", "saved model"] = (
+        "saved model" if plan.given_threshold and not settings.threshold else "settings"
+    )
     (coefficients, fitted), metrics = regression(analysis), shown.metrics(label)
     return Results(
         run=circumstances.run,
@@ -129,7 +131,9 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         simulated=circumstances.simulated,
         versions={package: version(package) for package in _PACKAGES},
         model=label,
-        predictors=len(main.model.design.terms),
+        predictors=int(main.estimates.beta[:, 1:].any(axis=0).sum())
+        if main.estimates
+        else len(main.model.design.terms),
         threshold=threshold,
         threshold_from=None if threshold is None else assessment.threshold_from or given,
         metrics=metrics,

@@ -7,6 +7,7 @@ import numpy as np
 from common.analysis.analyse import Analysis
 from common.analysis.estimates import Estimates
 from common.analysis.imputation.chains import MOST_CYCLES
+from common.analysis.imputation.equations import MOST_LEVELS
 from common.models.design import Design
 from common.models.predictors import LinearModel
 from common.study import Study
@@ -57,10 +58,17 @@ def _coefficients(study: Study, design: Design, inference: Inference) -> dict[st
     return dict(zip(_names(study, estimated), found, strict=True))
 
 
-def _imputed(study: Study, estimates: Estimates) -> list[str]:
+def _imputed(estimates: Estimates) -> list[int]:
     job = estimates.chained.job if estimates.chained else None
-    features = sorted(job.table.supports[one.variable].feature for one in job.equations) if job else []
-    return [study.features[feature].name for feature in features]
+    return sorted(job.table.supports[one.variable].feature for one in job.equations) if job else []
+
+
+def _mean_filled(analysis: Analysis, estimates: Estimates, fewest: int) -> list[int]:
+    """Of the features that so many training patients lack."""
+    prepared, first, imputed = analysis.development.prepared, analysis.plan.study.first_columns, _imputed(estimates)
+    assert prepared
+    gaps = prepared.patients - prepared.spread.present
+    return [one for one in analysis.main.model.design.features if gaps[first[one]] >= fewest and one not in imputed]
 
 
 def regression(analysis: Analysis) -> tuple[dict[str, Coefficient], Regression | None]:
@@ -82,14 +90,16 @@ def regression(analysis: Analysis) -> tuple[dict[str, Coefficient], Regression |
         return {}, _described(study, model) if analysis.plan.saved else None
     classes, formula = analysis.overview.census["train"], settings.candidates[analysis.label].formula
     inference = Inference(estimates, int(classes.sum()))
-    effects = Effects(study, analysis.overview, design, inference, settings.min_cell)
+    effects = Effects(study, analysis.overview, design, inference, estimates.thin_cells, settings.min_cell)
     parameters, has_size = len(design.estimated), study.kind.has_threshold
     return _coefficients(study, design, inference), _described(study, model).model_copy(
         update={
             "formula": formula and " ".join(study.formulas[formula].split()),
             "penalty": estimates.penalty,
             "imputations": estimates.chained.job.chains if estimates.chained else 0,
-            "imputed": tuple(_imputed(study, estimates)),
+            "imputed": tuple(study.features[feature].name for feature in _imputed(estimates)),
+            "mean_filled": tuple(study.features[feature].name for feature in _mean_filled(analysis, estimates, 1)),
+            "by_person": estimates.by_person is not None,
             "tests": tuple(joint_tests(study, design, inference)) if inference.has_intervals else (),
             "contrasts": tuple(effects.contrasts()),
             "effects": effects.curves(),
@@ -118,10 +128,21 @@ def regression_cautions(
         )
     if not estimates or not found:
         return
+    if analysis.plan.settings.candidates[analysis.label].imputation == "multiple" and (
+        left := _mean_filled(analysis, estimates, analysis.plan.settings.min_cell)
+    ):
+        yield (
+            f"Not imputed, since they have over {MOST_LEVELS} levels or too few values, and so given their mean, which "
+            f"biases coefficients: {', '.join(study.features[one].name for one in left)}. Merge levels, or remove them."
+        )
+    if found.by_person:
+        yield (
+            "Some patients have several stays. The coefficients' intervals allow for that; those of performance, and "
+            "the sample size, count each stay as a patient. `stays: first` keeps one for each."
+        )
     if found.sample_size and not found.sample_size.suffices(int(overview.census["train"].sum())):
         yield (
-            f"By Riley's criteria there are too few training patients for {found.sample_size.parameters} coefficients, "
-            "so the model may be overfitted. Use fewer terms, or a penalty."
+            "By Riley's criteria there are too few training patients for a model of this size, so it may be overfitted."
         )
     if estimates.chained and not estimates.chained.has_settled:
         yield f"The imputations still drifted after {MOST_CYCLES} cycles. Leave out variables that few patients have."

@@ -4,6 +4,7 @@ import numpy as np
 
 from common.analysis.analyse import Analysis
 from common.analysis.intervals import around
+from common.models.log_odds import risk_of
 from common.values import Array
 from server.results import Cost, Performance
 from server.results.regression import Band, Bootstrap, Optimism, Updating
@@ -20,7 +21,7 @@ def _optimism(apparent: float | None, values: Array) -> Optimism | None:
 
 
 def _instability(bands: Array) -> Band:
-    risks, low, high = ([float(f"{risk:.3g}") for risk in some] for some in 1 / (1 + np.exp(-bands.T)))
+    risks, low, high = ([float(f"{risk:.3g}") for risk in some] for some in risk_of(bands.T))
     return Band(x=risks, y=risks, low=low, high=high)
 
 
@@ -44,11 +45,12 @@ def bootstrap_results(analysis: Analysis, apparent: Performance, cost: Cost) -> 
 
 
 def updating(analysis: Analysis) -> Updating | None:
-    if (method := analysis.plan.settings.update) is None:
+    if (method := analysis.plan.settings.update) is None or analysis.plan.saved is None:
         return None
     intercepts, slope = analysis.development.recalibration or ([], None)
     pairs = zip(analysis.plan.study.classes[1:], intercepts, strict=False)
     return Updating(
+        of=analysis.plan.saved.label,
         method=method,
         intercepts={name: (one.value, around(*one)) for name, one in pairs},
         slope=slope and (slope.value, around(*slope)),

@@ -4,6 +4,7 @@ import numpy as np
 
 from common.analysis.evaluation.bands import Bands
 from common.analysis.intervals import Z95
+from common.models.log_odds import log_odds_of, risk_of
 from common.study.transforms import KNOT_SHARES, spline_piece
 from common.values import Array
 from server.results.regression import Band
@@ -11,15 +12,11 @@ from server.results.regression import Band
 _POINTS, _FEWEST_BANDS, _FEWEST_EVENTS = 40, 12, 15
 
 
-def _risks(log_odds: Array) -> Array:
-    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
-
-
 def _fitted(table: Array, events: Array, patients: Array) -> tuple[Array, Array] | None:
     """Coefficients and their covariance, unless the risks separate the outcomes."""
     beta = np.zeros(table.shape[1])
     for _ in range(30):
-        risks = _risks(table @ beta)
+        risks = risk_of(table @ beta)
         covariance = np.linalg.inv((table.T * patients * risks * (1 - risks)) @ table + 1e-9 * np.eye(len(beta)))
         beta += (step := covariance @ table.T @ (events - patients * risks))
         if np.abs(table @ step).max() < 1e-6:
@@ -33,10 +30,10 @@ def smooth_calibration(bands: Bands, min_cell: int) -> Band | None:
     if rarer < max(_FEWEST_EVENTS, 3 * min_cell) or np.count_nonzero(patients) < _FEWEST_BANDS:
         return None
     edges, used = np.concatenate([[0], bands.cuts, [1]]), patients > 0
-    means = np.clip(bands.scores / patients.clip(1), edges[:-1], edges[1:]).clip(edges[1] / 2, 1 - 1e-7)[used]
-    log_odds, running = np.log(means / (1 - means)), np.cumsum(patients[used]) / patients.sum()
+    means = np.clip(bands.scores / patients.clip(1), edges[:-1], edges[1:]).clip(edges[1] / 2)[used]
+    log_odds, running = log_odds_of(means), np.cumsum(patients[used]) / patients.sum()
     tail = max(0.01, min_cell / patients.sum())
-    least, most = _risks(log_odds[np.searchsorted(running, [tail, 1 - tail])])
+    least, most = risk_of(log_odds[np.searchsorted(running, [tail, 1 - tail])])
     grid = np.linspace(least, most, _POINTS)
     knots = tuple(np.unique(log_odds[np.searchsorted(running, KNOT_SHARES[3 + (rarer >= 100) + (rarer >= 1000)])]))
 
@@ -46,8 +43,8 @@ def smooth_calibration(bands: Bands, min_cell: int) -> Band | None:
 
     if not (found := _fitted(terms(log_odds), bands.counts[used, 1], patients[used])):
         return None
-    table = terms(np.log(grid / (1 - grid)))
+    table = terms(log_odds_of(grid))
     line, margin = table @ found[0], Z95 * np.sqrt(((table @ found[1]) * table).sum(axis=1))
-    curves = (grid, _risks(line), _risks(line - margin), _risks(line + margin))
+    curves = (grid, risk_of(line), risk_of(line - margin), risk_of(line + margin))
     x, y, low, high = ([float(f"{value:.3g}") for value in curve] for curve in curves)
     return Band(x=x, y=y, low=low, high=high)

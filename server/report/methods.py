@@ -27,7 +27,7 @@ def _design(results: Results) -> Iterator[str]:
         yield f"All patients of {several(roles.count('test'), 'other hospital')} were held out for testing."
     if split.column:
         yield f"The column “{split.column}” assigned patients to training, validation and testing."
-    else:
+    elif split.validation or split.test:
         yield (
             f"At the training hospitals, a seeded hash of each patient's id held out {100 * split.validation:g}% for "
             f"validation and {100 * split.test:g}% for testing."

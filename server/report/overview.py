@@ -19,7 +19,7 @@ MODEL_NAMES = {
 def model_in_words(results: Results) -> str:
     name = MODEL_NAMES.get(results.model, results.model)
     if results.updating:
-        return f"update of {name}"
+        return f"update of {MODEL_NAMES.get(results.updating.of, results.updating.of)}"
     return f"external validation of {name}" if results.settings.only_judges else name
 
 
@@ -37,7 +37,11 @@ def _what_was_done(results: Results) -> str:
     trained = results.metrics["train"].n
     among = f" on {trained:,} patients" if trained else ""
     where = f", with {several(roles.count('test'), 'hospital')} kept out of training" if "test" in roles else ""
-    did = f"updated a saved model ({model})" if results.updating else f"trained one model ({model})"
+    did = (
+        f"updated a saved model ({MODEL_NAMES.get(results.updating.of, results.updating.of)})"
+        if results.updating
+        else f"trained one model ({model})"
+    )
     return f"{several(roles.count('train'), 'hospital')} {did}{among}. It was judged on {patients}{where}."
 
 

@@ -17,7 +17,6 @@ _TIMES, _MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
 
 
 def _effects(results: Results, found: Regression) -> Block | None:
-    top = max((max(band.high or band.y) for lines in found.effects.values() for band in lines.values()), default=1)
     panels = [
         Panel(
             name,
@@ -25,7 +24,7 @@ def _effects(results: Results, found: Regression) -> Block | None:
             "Risk",
             [band_line(label, band, style) for style, (label, band) in enumerate(lines.items())],
             None,
-            (0, 1.04 * top),
+            (0, 1.04 * max(max(band.high or band.y) for band in lines.values()) or 1),
         )
         for name, lines in found.effects.items()
     ]
@@ -35,7 +34,7 @@ def _effects(results: Results, found: Regression) -> Block | None:
     bands = "" if found.penalty.strength else ", with 95% bands"
     caption = (
         f"How the risk changes with each number{among}{bands}. Other numbers are at their medians, and other "
-        "variables at their reference levels."
+        "variables at their commonest levels."
     )
     return line_plot("effects", caption, panels)
 
@@ -52,7 +51,7 @@ def _contrasts(found: Regression) -> Table | None:
         ]
         for one in found.contrasts
     ]
-    header = ["Variable", "OddsRatio", *["For"] * has_settings, "Odds ratio", *["p"] * has_p]
+    header = ["Variable", "Contrast", *["For"] * has_settings, "Odds ratio", *["p"] * has_p]
     note = "A number's upper quartile against its lower, or its outer deciles where those are equal."
     return (
         Table("contrasts", "Odds ratios over a meaningful change", header, rows, note, 2 + has_settings)

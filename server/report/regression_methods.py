@@ -25,15 +25,15 @@ def _penalty(penalty: Penalty) -> str:
     return f"with {kind} penalty of {penalty.strength:g} on the standardised coefficients{chosen}"
 
 
-def _imputation(found: Regression, min_cell: int) -> Iterator[str]:
+def _imputation(found: Regression) -> Iterator[str]:
     yield (
         f"Missing values of {', '.join(found.imputed)} were imputed {found.imputations} times by chained equations "
         "over all the hospitals, from the model's variables and the outcome, assuming that they are missing at random: "
-        "numbers by linear regression on normal scores, and flags, categories and numbers with many ties by logistic "
-        "models."
+        "nearly normal numbers by linear regression, other numbers by log-linear models on their quantiles, and flags "
+        "and categories by logistic regression."
     )
-    if min_cell > 1:
-        yield f"A variable that fewer than {min_cell} patients lack took its mean."
+    if found.mean_filled:
+        yield f"Those of {', '.join(found.mean_filled)} took the mean."
     if found.penalty.strength:
         yield "One model was fitted to all the imputations together."
     else:
@@ -50,9 +50,11 @@ def regression_methods(results: Results, model: GlmSettings) -> Iterator[str]:
     if found and found.knots:
         yield "Splines were restricted cubic ones. Knots that it does not give lay at Harrell's quantiles."
     if found and found.imputations:
-        yield from _imputation(found, results.settings.min_cell)
-    elif any(one.missing != 0 for one in results.patients.variables.values()):
+        yield from _imputation(found)
+    elif not found or found.mean_filled:
         yield MEAN_IMPUTED
+    if found and found.by_person:
+        yield "Standard errors were robust to the clustering of stays within patients."
 
 
 def bootstrap_methods(results: Results) -> Iterator[str]:

@@ -33,7 +33,7 @@ def bootstrap_section(results: Results) -> Section:
     header = ["Measure", "Apparent", "Optimism", "Corrected", "Monte Carlo error", "Samples"]
     note = (
         f"Optimism is how much better the model of each of {found.samples} bootstrap samples does in its own sample "
-        "than in the training patients, on average. A sample whose fit does not converge is left out."
+        "than in the training patients, on average. A sample that gives no fit, or no such measure, is left out."
     )
     title = wording_for(results).title_for
     panels = [

@@ -82,6 +82,9 @@ class Regression(Value):
     penalty: Penalty = Penalty()
     imputations: int = 0
     imputed: tuple[str, ...] = ()
+    mean_filled: tuple[str, ...] = ()
+    by_person: bool = False
+    """Whether standard errors are robust to a person's several stays."""
     tests: tuple[JointTest, ...] = ()
     contrasts: tuple[OddsRatio, ...] = ()
     effects: dict[str, dict[str, Band]] = Field(default_factory=dict)
@@ -111,6 +114,8 @@ class Bootstrap(Value):
 
 
 class Updating(Value):
+    of: str
+    """The saved model's label."""
     method: Update
     intercepts: dict[str, tuple[float, Interval]]
     """What is added to the log-odds of each class but the first. Empty for a refit."""

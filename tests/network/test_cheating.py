@@ -21,7 +21,7 @@ from server.federation.messenger import Declined
 from server.report import write_report
 from server.results import Results
 from tests.network.deployment import Deployment, kind_of, model_in
-from tests.support import RESAMPLED, inline_network, synthetic_table, table_for_every_question, write_study
+from tests.support import EVERY_TERM, RESAMPLED, inline_network, synthetic_table, table_for_every_question, write_study
 
 MODELS = {
     "logistic": (["model=logistic"], "Gradient"),
@@ -205,7 +205,10 @@ def test_no_declared_question_is_answered_out_of_turn_or_with_any_field_changed(
     monkeypatch.setattr("server.federation.roster._FIRST_PAUSE_S", 0)
     monkeypatch.setattr("client.local.figures.draw_explanations", lambda *_: None)
     study = write_study(
-        tmp_path, table_for_every_question(500), subgroups={"smokers": "smoker"}, formulas={"small": "x0 * smoker"}
+        tmp_path,
+        table_for_every_question(500),
+        subgroups={"smokers": "smoker"},
+        **EVERY_TERM | {"formulas": {"small": "x0 * smoker"}},
     )
     histograms = {"round": 0, "level": 0, "trees": Trees.stumps(0, 1), "columns": [0], "wanted": [[0, 0]]}
     specimens, pending, refused = {"Histograms": histograms}, [], Counter()
@@ -240,7 +243,7 @@ def test_no_declared_question_is_answered_out_of_turn_or_with_any_field_changed(
             "imputation=mean",
             "formula=all",
         ],
-        [*RESAMPLED, "formula=small"],
+        [*RESAMPLED, "compare=[glm/firth]"],
     ):
         with inline_network(tmp_path, *study, *arguments, "sites=3", policy=Policy(), checks=True) as (grid, job):
             grid.apps[2] = hostile(grid.apps[2])

@@ -9,6 +9,7 @@ from client.answers.regression.logistic import line_sums, risks, with_first_clas
 from client.answers.regression.refits import scored_blocks
 from client.answers.regression.tables import kept_if_small
 from client.cohort import Cohort
+from common.models.log_odds import log_odds_of
 from common.protocol.questions.evaluation import CalibrationSums
 from common.protocol.questions.resampling import (
     SAMPLE_BINS,
@@ -25,8 +26,6 @@ from common.protocol.questions.resampling import (
 )
 from common.values import Array
 
-_SUREST = 1e-7
-
 
 class _Judged(NamedTuple):
     outcome: Array
@@ -41,10 +40,6 @@ class _Judged(NamedTuple):
     """The main model's risks."""
 
 
-def _logit(shares: Array) -> Array:
-    return np.asarray(np.log(np.maximum(shares, _SUREST**4) / np.maximum(1 - shares, _SUREST)))
-
-
 def _judged(cohort: Cohort) -> Iterable[_Judged]:
     models, count = cohort.shared(SAMPLES, SampleModels), cohort.study.kind.margins
     of = Replicates(design=models.design, points=models.points[:, None, None], resampled=True)
@@ -55,7 +50,7 @@ def _judged(cohort: Cohort) -> Iterable[_Judged]:
             own, main = (
                 with_first_class(risks(some))[:, -count:] for some in (log_odds[:, 0, 0], models.main @ table + offset)
             )
-            bins = ((_logit(own) - low) * (SAMPLE_BINS / (high - low))).clip(0, SAMPLE_BINS - 1).astype(np.uint8)
+            bins = ((log_odds_of(own) - low) * (SAMPLE_BINS / (high - low))).clip(0, SAMPLE_BINS - 1).astype(np.uint8)
             sides = np.stack([weights, np.ones_like(weights)], axis=1)
             yield _Judged(cohort.patients.outcome[rows], log_odds[:, 0, 0], sides, own, bins, main[0])
 
@@ -108,7 +103,7 @@ def risk_spread(cohort: Cohort, question: RiskSpread) -> SpreadSums:
         errors += np.abs(some.risks - some.main).mean(axis=0).sum(axis=-1)
         ordered, tail = np.sort(some.risks.transpose(1, 2, 0)), round(0.025 * (len(some.risks) - 1))
         for own, cuts, main, each in zip(sums, question.cuts, some.main, ordered, strict=True):
-            log_odds = _logit(np.array([main, each[:, tail], each[:, -1 - tail]]))
+            log_odds = log_odds_of(np.array([main, each[:, tail], each[:, -1 - tail]]))
             bands = np.searchsorted(cuts, log_odds[0], "right")
             own += np.transpose([np.bincount(bands, one, len(own)) for one in (None, *log_odds)])
     return SpreadSums(np.concatenate(sums), errors)

@@ -23,13 +23,12 @@ class Estimate(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """Each is [sets, fits, an intercept for each class but the first and then the slope]. NaN is not estimable."""
-
     points: Array
-    variances: Array
+    """[sets, fits, an intercept for each class but the first and then the slope]. NaN is not estimable."""
+    covariances: Array
 
     def estimates(self, place: int, fit: int) -> list[Estimate] | None:
-        pairs = zip(self.points[place, fit].tolist(), self.variances[place, fit].tolist(), strict=True)
+        pairs = zip(self.points[place, fit].tolist(), self.covariances[place, fit].diagonal().tolist(), strict=True)
         return None if np.isnan(self.points[place, fit]).any() else [Estimate(*pair) for pair in pairs]
 
 
@@ -43,7 +42,7 @@ def fit_lines(
     size = len(federation.study.classes)
     points = np.zeros((*shape, size))
     points[..., -1] = 1
-    steps, variances, best = np.zeros_like(points), np.full_like(points, np.nan), np.full(shape, -np.inf)
+    steps, covariances, best = np.zeros_like(points), np.full((*shape, size, size), np.nan), np.full(shape, -np.inf)
     free = np.ones((shape[1], size))
     free[::2, -1] = 0
     going = np.ones(shape, bool)
@@ -67,9 +66,9 @@ def fit_lines(
         points[sets] += np.where(fell[..., None], -steps[sets], steps[sets])
         best[sets] = np.where(advances, sums.log_likelihood, best[sets])
         is_done = advances & ~federation.exceeding(length, tolerance, 1e-4)
-        variances[sets] = np.where(is_done[..., None], np.einsum("...aa->...a", covariance) * free, variances[sets])
+        covariances[sets] = np.where(is_done[..., None, None], covariance * free[..., None], covariances[sets])
         going[sets] = fell | (advances & ~is_done)
-    return Lines(np.where(np.isnan(variances), np.nan, points), variances)
+    return Lines(np.where(np.isnan(covariances[..., 0]), np.nan, points), covariances)
 
 
 def calibrate(federation: Federation, slices: Sequence[Slice]) -> Lines:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from common.analysis.fitting import Task
-from common.analysis.moments import level_counts
+from common.analysis.moments import commonest_level, level_counts
 from common.analysis.quantiles import Cells
 from common.models.design import Design, Factor
 from common.models.imputer import Support
@@ -85,8 +85,8 @@ def _of_levels(task: Task, feature: int, factors: Sequence[Factor]) -> Imputable
     counts = level_counts(task.study.features[feature], task.study.first_columns[feature], task.prepared.spread)
     used = {1 if factor.level is None else factor.level for factor in factors}
     listed = [level for level in sorted(used) if counts[level]]
-    others = [level for level in range(len(counts)) if level not in used and counts[level]]
-    first = max(others, key=counts.__getitem__) if others else listed.pop(0)
+    has_others = counts.sum() > counts[listed].sum()
+    first = commonest_level(task.study, feature, task.prepared.spread, used) if has_others else listed.pop(0)
     if not listed:
         return None
     shares = np.append(counts.sum() - counts[listed].sum(), counts[listed]) / counts.sum()
@@ -99,7 +99,7 @@ def imputables(task: Task, design: Design, cells: Mapping[int, Cells]) -> list[I
     """`cells` is by feature."""
     factors: dict[int, dict[object, Factor]] = {feature: {} for feature in design.features}
     for factor in design.factors:
-        factors[factor.feature][factor.level, factor.shape, factor.transform] = factor
+        factors[factor.feature][factor.form] = factor
     found = (
         _of_number(task, feature, cells[feature], [*own.values()])
         if feature in cells

@@ -1,5 +1,6 @@
 """Logistic regression as on the pooled rows: its terms, its imputations, its penalty and its fit."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,13 +8,17 @@ import numpy as np
 from common.analysis.estimates import Estimates, Penalty
 from common.analysis.fitting import Fitted, Task
 from common.analysis.imputation import imputing
+from common.analysis.imputation.equations import has_gaps
 from common.analysis.imputation.supports import GROUPS
 from common.analysis.quantiles import Cells, column_cells
+from common.analysis.regression.clusters import score_covariance
 from common.analysis.regression.information import weighted_deviations
+from common.analysis.regression.observed import require_each_outcome, require_own_variation
 from common.analysis.regression.optimum import Optimum, Problem, first_guess, on_slopes, optimum, ridge_in_whitening
 from common.analysis.regression.replicates import Refitter
 from common.analysis.regression.terms import terms_for
 from common.analysis.regression.tuning import tuned
+from common.errors import NoFit
 from common.protocol.questions.resampling import REFIT_BLUR
 from common.settings import Candidate, GlmSettings
 from common.values import Array
@@ -31,7 +36,13 @@ def _by_rubins_rules(problem: Problem, penalty: Penalty, stacked: Optimum, count
     """The mean of the fits to each imputation, and their covariance, less what the blur adds to it."""
     starts = np.broadcast_to(stacked.beta, (count, 1, 1, *stacked.beta.shape))
     refitter = Refitter(problem, f"{problem.task.name}: each imputation", resampled=False)
-    fits = refitter.fit(stacked, penalty, starts, np.zeros(1))[0].reshape(count, -1)
+    fits, has_converged = refitter.fit(stacked, penalty, starts, np.zeros(1))
+    if not has_converged.all():
+        raise NoFit(
+            "The regression did not converge in some of the imputations, as where they separate the outcomes. Leave "
+            "out variables that few patients have, or set model.penalty=firth or model.ridge=1."
+        )
+    fits = fits.reshape(count, -1)
     between = np.cov(fits.T) - REFIT_BLUR**2 * stacked.whitening @ stacked.whitening.T
     return fits.mean(axis=0).reshape(stacked.beta.shape), between
 
@@ -53,16 +64,21 @@ def fit(task: Task, candidate: Candidate, settings: GlmSettings) -> Fitted:
         strength=settings.strength or settings.ridge,
         lasso_share=settings.lasso_share or 0,
     )
+    problem = Problem(task, terms.screened, terms.design, False, settings.max_steps)
+    is_shrunk, start = settings.lasso_share is not None, first_guess(problem, penalty)
+    if count and not is_shrunk and not task.precedent and any(has_gaps(task, one) for one in terms.design.features):
+        require_each_outcome(task, terms.design, at_each_level=penalty.name == "none")
+        start = optimum(problem, penalty, start, roughly=True)  # With means for gaps, collinear variables stay so.
     with imputing(task, terms.design, cells, count) as imputed:
-        problem = Problem(task, terms.screened, terms.design, imputed is not None, settings.max_steps)
+        problem = replace(problem, imputed=imputed is not None)
+        if imputed and not is_shrunk:
+            require_own_variation(task, imputed.chained)
         design = terms.design.model_copy(update={"imputer": imputed and imputed.imputer})
-        if settings.lasso_share is not None and not penalty.strength:
+        if is_shrunk and not penalty.strength:
             penalty, start = tuned(problem, design, penalty)
-        else:
-            start = first_guess(problem, penalty)
         found = optimum(problem, penalty, start)
-        beta = found.beta
-        if imputed and not penalty.strength:  # A lasso must choose once, so it keeps the fit to all the imputations.
+        beta, by_person = found.beta, None if is_shrunk or task.precedent else score_covariance(problem, found)
+        if imputed and not is_shrunk:  # A lasso must choose once, so it keeps the fit to all the imputations.
             beta, between = _by_rubins_rules(problem, penalty, found, count)
     estimates = Estimates(
         beta=beta,
@@ -71,6 +87,8 @@ def fit(task: Task, candidate: Candidate, settings: GlmSettings) -> Fitted:
         penalty=penalty,
         chained=imputed and imputed.chained,
         between=between,
+        by_person=by_person,
+        thin_cells=terms.thin_cells,
     )
     return Fitted(
         model=problem.model(beta).model_copy(update={"design": design}),

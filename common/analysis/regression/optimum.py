@@ -34,10 +34,11 @@ _SCORES_ONLY = 20
 """Steps that a fold tries with the main fit's information."""
 _DAMPING = 0.01
 """A lasso's steps take this ridge too, which changes their length and not where they end."""
-_COLLINEAR = (
+COLLINEAR = (
     "These variables are collinear, so the regression has no single fit: {}. Remove one of them, or set model.ridge=1."
 )
-_SEPARATION = (
+_CURVED = " A curve may need fewer knots or powers, or a shift, as in poly(year - 2000, 3)."
+SEPARATION = (
     "Separation: some values of {} predict the outcome perfectly, so the regression has no finite fit. Remove a "
     "variable, merge levels, or set model.penalty=firth or model.ridge=1."
 )
@@ -143,7 +144,8 @@ def optimum(problem: Problem, penalty: Penalty, start: Optimum, *, roughly: bool
             whitening, score, anchor = whitening @ change, score @ change, ascent.point
             if (flat := flat_direction(task, whitening)) is not None:
                 culprits = _culprits(task.study, terms, flat.reshape(shape))
-                raise NoFit(_SEPARATION.format(culprits) if has_moved else _COLLINEAR.format(culprits))
+                hint = _CURVED * any(one.transform for one in problem.design.factors)
+                raise NoFit(SEPARATION.format(culprits) if has_moved else COLLINEAR.format(culprits) + hint)
             if not is_resolved:
                 continue
         inverse = (
@@ -161,7 +163,7 @@ def optimum(problem: Problem, penalty: Penalty, start: Optimum, *, roughly: bool
         length = float(np.linalg.norm(move))
         if asks and federation.exceeds(1, max(length / 1e-3, 0.3 / (np.abs(ascent.step * unit).max() or 1e-9)), 1e-4):
             # The likelihood has stopped rising, and the coefficients have not.
-            raise NoFit(_SEPARATION.format(_culprits(task.study, terms, ascent.step * unit)))
+            raise NoFit(SEPARATION.format(_culprits(task.study, terms, ascent.step * unit)))
         is_settled = is_settled or (is_accurate and federation.exceeds(near, length, 1e-4))
         if (roughly or is_settled or borrows) and federation.exceeds(roughly or _CONVERGED, np.abs(move).max(), 1e-2):
             found = np.where(np.abs(ascent.point) < 1e-12, 0, ascent.point)

@@ -1,13 +1,14 @@
 """Which terms a regression has: those of its formula, or every column, less references and any that are thin."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from common.analysis.fitting import Screened, Task
 from common.analysis.quantiles import Cells
-from common.analysis.regression.interactions import without_thin_cells
+from common.analysis.regression.interactions import ThinCell, without_thin_cells
 from common.analysis.regression.knots import place_knots
-from common.analysis.regression.scaling import require_defined, standardised
+from common.analysis.regression.scaling import require_defined, standardised, with_rounded_fills
 from common.analysis.screening import carriers, screen, screen_together
 from common.analysis.shaping import shaped
 from common.errors import NoFit
@@ -16,6 +17,7 @@ from common.models.formula_terms import MAX_TERMS, formula_terms
 from common.privacy.small_counts import is_small
 from common.study.formulas import Formula
 
+_MOST_FORMS = 5
 _WIDEST_OFFSET = 4
 """Its standard deviation, in log-odds. A steeper one would make the score a sum over the patients beyond some cut."""
 
@@ -26,6 +28,7 @@ class Terms(NamedTuple):
     """With the offsets."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    thin_cells: tuple[ThinCell, ...]
 
 
 def _columns(task: Task, chosen: Mapping[int, int], notes: list[str]) -> list[int]:
@@ -82,6 +85,20 @@ def _wanted(task: Task, formula: str | None, cells: Callable[[], Mapping[int, Ce
     return [Term.of(task.study.columns[place]) for place in _columns(task, {}, notes)]
 
 
+def _require_few_forms(task: Task, singles: Sequence[Term]) -> None:
+    """Many functions of one number could add up to one that is 0 for all but one patient."""
+    splines = {
+        (one.feature, one.shape, one.transform.model_copy(update={"piece": 1}))
+        for one in singles
+        if one.transform and one.transform.piece
+    }
+    others = [one.feature for one in singles if one.numeric and not (one.transform and one.transform.piece)]
+    for features, most in (([feature for feature, *_ in splines], 1), (others, _MOST_FORMS)):
+        if crowded := sorted(feature for feature, count in Counter(features).items() if count > most):
+            name = task.study.features[crowded[0]].name
+            raise NoFit(f"{name} has too many terms. A number may have one spline, and {_MOST_FORMS} others.")
+
+
 def _design(terms: Sequence[Term]) -> Design:
     if not terms:
         raise NoFit("No term is left that varies among enough training patients (min_cell), so nothing is learned.")
@@ -99,13 +116,13 @@ def _bounded(terms: Sequence[Term], bounds: Mapping[int, Term]) -> Iterator[Term
         yield bounds[term.feature] if is_replaced else term.with_factors(change)
 
 
-def _single_effects(task: Task, wanted: Sequence[Term]) -> tuple[Screened, dict[int, Term]]:
+def _single_effects(task: Task, wanted: Sequence[Term], rounded: set[int]) -> tuple[Screened, dict[int, Term]]:
     """A number that a few extreme values would carry is held within bounds, and left out only if that does not help."""
     if task.precedent:
         terms = task.precedent.model.design.terms
         bounds = {term.feature: term for term in terms if term.shape and term.is_plain and not task.template}
     else:
-        design, counts = _design(standardised(task, wanted)), carriers(task)
+        design, counts = _design(standardised(task, wanted, rounded)), carriers(task)
         first = screen(task, design)
         thin = {
             place
@@ -119,16 +136,16 @@ def _single_effects(task: Task, wanted: Sequence[Term]) -> tuple[Screened, dict[
         bounds = {term.feature: term for term in reversed(forms) if term.shape}  # The first form is the bounded one.
         if not bounds:
             return first, {}
-    return screen(task, _design(standardised(task, list(_bounded(wanted, bounds))))), bounds
+    return screen(task, _design(standardised(task, list(_bounded(wanted, bounds)), rounded))), bounds
 
 
-def _with_interactions(task: Task, singles: Screened, gone: Sequence[Term], wanted: Sequence[Term]) -> Screened:
-    """They come after the single effects are bounded, since a product with an outlier would be that patient's."""
-    lost = {(term.feature, term.level, term.transform) for term in gone}
-    whole = [
-        term for term in wanted if not any((one.feature, one.level, one.transform) in lost for one in term.factors)
-    ]
-    if not (kept := standardised(task, without_thin_cells(task, whole))):
+def _with_interactions(
+    task: Task, singles: Screened, wanted: Sequence[Term], rounded: set[int], thin: list[ThinCell]
+) -> Screened:
+    """Only of effects that have been screened and bounded alone, since a product with an outlier is that patient's."""
+    safe = {term.form for term in singles.design.terms}
+    whole = [term for term in wanted if all(one.form in safe for one in term.factors)]
+    if not (kept := standardised(task, without_thin_cells(task, whole, thin), rounded)):
         return singles
     design = singles.design.having([*singles.design.terms, *kept])
     return screen_together(task, design, range(len(design.terms)))
@@ -137,8 +154,9 @@ def _with_interactions(task: Task, singles: Screened, gone: Sequence[Term], want
 def _offsets(task: Task, wanted: Sequence[Term]) -> list[Term]:
     kept = standardised(task, wanted)
     if kept and not task.precedent:
-        if wide := [term.name for term in kept if term.scale > _WIDEST_OFFSET]:
-            raise NoFit(f"The standard deviation of {wide[0]} is above {_WIDEST_OFFSET}. An offset is in log-odds.")
+        if sum(term.scale for term in kept) > _WIDEST_OFFSET:
+            names = " + ".join(term.name for term in kept[:3])
+            raise NoFit(f"The standard deviation of {names} is above {_WIDEST_OFFSET}. An offset is in log-odds.")
         kept = list(screen_together(task, _design(kept), range(len(kept))).design.terms)
     if lost := sorted({term.name for term in wanted} - {term.name for term in kept}):
         raise NoFit(f"{lost[0]} rests on fewer than {task.settings.min_cell} training patients (min_cell). Remove it.")
@@ -146,17 +164,21 @@ def _offsets(task: Task, wanted: Sequence[Term]) -> list[Term]:
 
 
 def terms_for(task: Task, formula: str | None, cells: Callable[[], Mapping[int, Cells]]) -> Terms:
-    notes, warnings = list[str](), list[str]()
+    notes, warnings, thin = list[str](), list[str](), list[ThinCell]()
     wanted = _wanted(task, formula, cells, notes)
     singles = [term for term in wanted if not term.times and not term.is_offset]
     if not singles or len(wanted) >= MAX_TERMS / (len(task.study.classes) - 1):
         raise NoFit(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
     if not task.precedent:
         require_defined(task, wanted)
-    screened, bounds = _single_effects(task, singles)
-    if products := list(_bounded([term for term in wanted if term.times], bounds)):
-        names = {term.name for term in screened.design.terms}
-        screened = _with_interactions(task, screened, [term for term in singles if term.name not in names], products)
+    _require_few_forms(task, singles)
+    products = [term for term in wanted if term.times]
+    if rounded := with_rounded_fills(task, products):
+        names = ", ".join(task.study.features[feature].name for feature in sorted(rounded))
+        notes.append(f"Unless imputed, a gap takes a round value near the mean, or the commonest level: {names}.")
+    screened, bounds = _single_effects(task, without_thin_cells(task, singles, thin), rounded)
+    if products:
+        screened = _with_interactions(task, screened, list(_bounded(products, bounds)), rounded, thin)
     design = screened.design.having([*screened.design.terms, *_offsets(task, [t for t in wanted if t.is_offset])])
     kept = {term.name for term in design.terms}
     if left_out := dict.fromkeys(term.name for term in wanted if term.name not in kept):
@@ -170,4 +192,8 @@ def terms_for(task: Task, formula: str | None, cells: Callable[[], Mapping[int, 
             f"Held within bounds, since a few patients' extreme values would otherwise decide the coefficient, and "
             f"give those patients away: {', '.join(names_bounded)}. The report gives the bounds."
         )
-    return Terms(screened, design, tuple(notes), tuple(warnings))
+    if thin:
+        features = task.study.features
+        names = "; ".join(" with ".join(features[one].in_words(value) for one, value in cell) for cell in thin[:10])
+        warnings.append(f"Too few patients have these for an effect of their own, so no odds ratio is given: {names}.")
+    return Terms(screened, design, tuple(notes), tuple(warnings), tuple(thin))

@@ -13,18 +13,20 @@ from common.protocol.questions.resampling import HeldOutLoss, Replicates
 from common.values import Array
 
 _FOLDS, _CELLS_A_FOLD = 10, 3
-_IN_A_DECADE, _MOST_DECADES = 6, 6
-_NEARBY = 10 ** np.linspace(1, -1, 7)
+_DECADE, _MOST_DECADES = (6.8, 4.7, 3.3, 2.2, 1.5, 1.0), 6
+_LADDER = [float(f"{step}e{power}") for power in range(4, -9, -1) for step in _DECADE]
+_NEARBY = np.array([10, 4.7, 2.2, 1, 0.47, 0.22, 0.1])
 
 
 def _held_out_losses(
     refitter: Refitter, judged: Design, main: Optimum, penalty: Penalty, strengths: Array, samples: int
 ) -> Array:
-    """[samples, strengths]. Held-out patients are imputed as new ones would be."""
+    """[samples, strengths]. Held-out patients are imputed as new ones would be. Not to converge counts as the worst."""
     starts = np.broadcast_to(main.beta, (samples, penalty.folds, len(strengths), *main.beta.shape))
-    points, _ = refitter.fit(main, penalty, starts, strengths)
+    points, has_converged = refitter.fit(main, penalty, starts, strengths)
     of = Replicates(design=judged, points=points, resampled=refitter.resampled)
-    return refitter.problem.task.federation.total(HeldOutLoss(of=of)).losses
+    losses = refitter.problem.task.federation.total(HeldOutLoss(of=of)).losses
+    return np.where(has_converged.all(axis=1), losses, losses.max(axis=1, keepdims=True))
 
 
 def _strongest(problem: Problem, penalty: Penalty) -> float:
@@ -44,15 +46,15 @@ def tuned(problem: Problem, judged: Design, penalty: Penalty) -> tuple[Penalty, 
     if task.precedent and task.precedent.estimates:  # Only near the main fit's strength does its information serve.
         grids = [task.precedent.estimates.penalty.strength * _NEARBY]
     else:
-        grids = list(top / 10 ** np.arange(0, _MOST_DECADES, 1 / _IN_A_DECADE).reshape(_MOST_DECADES, -1))
+        ladder = [strength for strength in _LADDER if strength <= top][: _MOST_DECADES * len(_DECADE)]
+        grids = list(np.reshape(ladder, (_MOST_DECADES, -1)))
     fit = first_guess(problem, penalty.at(grids[0][len(grids[0]) // 2]))
-    for grid in grids:
-        strengths = np.array([float(f"{strength:.2e}") for strength in grid])
-        middle = penalty.at(strengths[len(grid) // 2])
+    for strengths in grids:
+        middle = penalty.at(float(strengths[len(strengths) // 2]))
         fit = optimum(problem, middle, fit, roughly=True)
         (found,) = _held_out_losses(refitter, judged, fit, middle, strengths, 1)
         losses |= dict(zip(strengths.tolist(), found.tolist(), strict=True))
-        if found[-1] > min(losses.values()) + 0.5 or (len(losses) > 2 * len(grid) and np.ptp(found) < 0.1):
+        if found[-1] > min(losses.values()) + 0.5 or (len(losses) > 2 * len(strengths) and np.ptp(found) < 0.1):
             break
     tuning = tuple((strength, loss / task.prepared.patients) for strength, loss in losses.items())
     return penalty.model_copy(update={"strength": min(losses, key=losses.__getitem__), "tuning": tuning}), fit

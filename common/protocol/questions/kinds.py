@@ -40,7 +40,7 @@ class Blur(NamedTuple):
     """Normal noise that hides any one patient's share of sums which are asked many times over. It proves nothing."""
 
     turn: str
-    """Unique within the run, so that a repeated question gets the same noise."""
+    """Unique among the run's questions of this kind. One that is repeated after a restart gets the same noise."""
     deviations: Mapping[str, float]
     """By field, in the total."""
     shared_axis: int | None = None

@@ -65,12 +65,17 @@ class Nesting(Sum[CappedCounts]):
         return ("train",)
 
 
-class Carriers(Sum[CappedCounts]):
-    """Discloses, for each of a formula's terms, how many training patients have a value other than 0.
+class CarrierCounts(NamedTuple):
+    counts: Array
+    """[classes, terms]. Those of a term without a number are all in the first row."""
+    gaps: Array
+    """[classes, terms], if they are asked for"""
 
-    The counts are [classes, terms]. Those of a term without a number are all in the first row.
-    """
 
+class Carriers(Sum[CarrierCounts]):
+    """Discloses, for each of a formula's terms, how many training patients have a value other than 0, or have none."""
+
+    with_gaps: bool = False
     design: Design
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:

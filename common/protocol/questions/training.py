@@ -34,6 +34,11 @@ def information_error(coefficients: int) -> float:
     return min(0.0026, 0.03 / math.sqrt(coefficients))
 
 
+def _coarse_bits(plan: Plan, whitening: Array) -> int:
+    step = information_error(len(whitening)) * math.sqrt(12 / len(plan.hospitals("train")))
+    return max(1 - math.frexp(step)[1], 8)
+
+
 class NewtonSums(NamedTuple):
     """The score and the information are whitened."""
 
@@ -64,8 +69,37 @@ class NewtonStep(Sum[NewtonSums]):
         return ("train",)
 
     def precision(self, plan: Plan) -> Mapping[str, int]:
-        step = information_error(len(self.whitening)) * math.sqrt(12 / len(plan.hospitals("train")))
-        return {"score": 26, "diagonal": 20, "above": max(1 - math.frexp(step)[1], 8), "log_likelihood": LOSS_BITS}
+        return {"score": 26, "diagonal": 20, "above": _coarse_bits(plan, self.whitening), "log_likelihood": LOSS_BITS}
+
+
+class RepeatCount(NamedTuple):
+    stays: Array
+
+
+class Repeats(Sum[RepeatCount]):
+    """Discloses how many training stays are not their person's first at that hospital."""
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train",)
+
+
+class ScoreProducts(NamedTuple):
+    products: Array
+    """The upper triangle"""
+
+
+class PersonScores(Sum[ScoreProducts]):
+    """Discloses, once and as roughly as the hessian, the summed outer product of each person's whitened gradient."""
+
+    model: LinearModel
+    whitening: Floats
+    imputed: bool
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train",)
+
+    def precision(self, plan: Plan) -> Mapping[str, int]:
+        return {"products": _coarse_bits(plan, self.whitening)}
 
 
 class Boosting(Value):

@@ -12,7 +12,7 @@ from server.app import coordinate
 from tests.support import EVERY_TERM, RESAMPLED, inline_network, table_for_every_question, write_study
 
 RUNS = (
-    [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn]", "explain.patients=50", "sites=2"],
+    [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn,glm/firth]", "explain.patients=50", "sites=2"],
     ["model=private_trees", "model.trees=5", "sites=2"],
 )
 
@@ -41,7 +41,7 @@ def test_an_answer_is_the_same_without_the_patients_that_its_question_does_not_d
 
     monkeypatch.setattr(answers, "answer", compared)
     monkeypatch.setattr("client.local.figures.draw_explanations", lambda *_: None)
-    study = write_study(tmp_path, table_for_every_question(), subgroups={"smokers": "smoker"}, formulas=EVERY_TERM)
+    study = write_study(tmp_path, table_for_every_question(), subgroups={"smokers": "smoker"}, **EVERY_TERM)
     for arguments in RUNS:
         with inline_network(tmp_path, *study, *arguments) as (grid, job):
             coordinate(grid, job)

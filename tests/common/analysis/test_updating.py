@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -8,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 from common.errors import ConsiliumError
 from common.models.saved import SavedModel
-from tests.server.report.pages import text_of
-from tests.support import one_hot, risks, run, synthetic_table, write_study
+from tests.server.report.pages import read_csv, text_of
+from tests.support import ROOT, one_hot, risks, run, synthetic_table, write_study
 
 EVERYONE = ["split.validation=0", "split.test=0"]
 PAPER = {
@@ -108,3 +111,25 @@ def test_any_saved_model_is_recalibrated_or_fitted_again(tmp_path, model, classe
 def test_a_mistake_in_a_published_model_is_named(tmp_path, changes, message):
     with pytest.raises(ConsiliumError, match=message):
         run(tmp_path, *write_study(tmp_path, synthetic_table(100)), published(tmp_path, **changes))
+
+
+@pytest.mark.parametrize("update", ["intercept", "slope"])
+def test_an_update_does_not_depend_on_how_far_off_the_intercept_was(tmp_path, update):
+    study = write_study(tmp_path, synthetic_table(missing=0))
+    near, far = (
+        run(tmp_path, *study, published(tmp_path, intercept=start), f"update={update}", *EVERYONE)[
+            0
+        ].regression.equation
+        for start in (0, 40)
+    )
+    assert far == pytest.approx(near, abs=1e-3)
+
+
+def test_a_model_pasted_from_a_paper_is_read_and_predicts_from_its_own_variables_alone(tmp_path):
+    terms = {"I(x0 ^ 2)": "\N{MINUS SIGN}0.5", "smoker=yes": 1}
+    paper = published(tmp_path, formula="I(x0^2) + smoker", coefficients=terms, missing={})
+    _, out = run(tmp_path, *write_study(tmp_path, synthetic_table()), paper)
+    (tmp_path / "new.csv").write_text("x0,smoker\n2,1\n")
+    command = ["predict", "--model", out / "model", "--data", tmp_path / "new.csv", "--out", tmp_path / "risks.csv"]
+    subprocess.run([sys.executable, "-m", "client", *command], check=True, cwd=ROOT)
+    assert float(read_csv(tmp_path / "risks.csv")[0]["p_1"]) == pytest.approx(1 / (1 + np.exp(0.5)))

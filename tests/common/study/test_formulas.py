@@ -87,6 +87,7 @@ def test_a_spline_is_a_natural_cubic_one_and_straight_beyond_its_knots():
         ("__import__('os').system('true')", "no function '__import__'"),
         ("y ~ age", "character 3.*only what follows ~"),
         ("age + age:sex", "age:sex needs sex by itself too"),
+        ("age + sex + log(age):sex", "log\\(age\\):sex needs log\\(age\\) by itself too"),
         ("age^2", "poly\\(x, 2\\)"),
         ("age - 1", "always has an intercept"),
         ("age - sex", "removes nothing"),

@@ -10,7 +10,7 @@ from common.protocol.policy import Policy
 from common.protocol.questions.kinds import DECLARED, Sum
 from tests.support import EVERY_TERM, RESAMPLED, add_up, recorded, table_for_every_question, write_study
 
-EVERYTHING = [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn]", "explain.patients=10000"]
+EVERYTHING = [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn,glm/firth]", "explain.patients=10000"]
 POLICY = Policy(tree_histograms=True)
 
 
@@ -27,7 +27,7 @@ def runs(tmp_path_factory):
     """The same run twice, and every answer of the first as it was before masking."""
     folder, plain = tmp_path_factory.mktemp("traffic"), defaultdict(list)
     table = table_for_every_question(1200)
-    study = write_study(folder, table, subgroups={"smokers": "smoker == 1"}, formulas=EVERY_TERM)
+    study = write_study(folder, table, subgroups={"smokers": "smoker == 1"}, **EVERY_TERM)
     answer = release
 
     def noting(cohort, *question):

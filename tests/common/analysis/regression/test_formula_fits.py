@@ -9,9 +9,11 @@ import statsmodels.formula.api as smf
 from client.local.contributions import contributions
 from common.errors import ConsiliumError
 from common.models.saved import SavedModel
+from common.protocol.questions.screening import TermMoments
+from common.protocol.safe_bounds import beyond_safe_bounds
 from common.study.transforms import KNOT_SHARES
 from tests.references import cases
-from tests.support import ROOT, risks, run, synthetic_table, write_study
+from tests.support import ROOT, configure, recorded, risks, run, synthetic_table, terms_of, totals, write_study
 
 R = json.loads((ROOT / "tests" / "references" / "r.json").read_text())
 WHOLE = [*cases.WHOLE, "imputation=mean"]
@@ -53,7 +55,7 @@ def test_splines_and_an_interaction_match_lrm_on_stroke(tmp_path, shared_data, s
 )
 @pytest.mark.parametrize("classes", [2, 3])
 def test_other_terms_match_statsmodels_with_means_for_gaps(tmp_path, ours, theirs, classes):
-    table = synthetic_table(classes=classes)
+    table = synthetic_table(classes=classes, missing=0 if ours.count("*") > 1 else 0.1)
     results, found, _ = fitted(tmp_path, table, ours)
     reference = smf.mnlogit(f"y ~ {theirs}", table.fillna(table.mean(numeric_only=True))).fit(disp=0, tol=1e-12)
     np.testing.assert_allclose(found, reference.predict(), atol=1e-7)
@@ -70,7 +72,7 @@ def test_an_offset_has_the_coefficient_one(tmp_path):
     np.testing.assert_allclose(found[:, 1], reference.fittedvalues, atol=1e-7)
     assert results.regression.equation["offset(x0 + 2)"] == 1
     with pytest.raises(ConsiliumError, match="An offset is in log-odds"):
-        fitted(tmp_path, table, "x1 + offset(x0 * 1000)")
+        fitted(tmp_path, table, "x1 + offset(x0 * 3) + offset(x0 * 3.1)")
 
 
 @pytest.mark.parametrize("count", [3, 5])
@@ -168,3 +170,65 @@ def test_formulas_are_chosen_and_compared_by_name_and_repeated_in_folds(tmp_path
     ]:
         with pytest.raises(ConsiliumError, match=message):
             run(tmp_path, *study, *arguments)
+
+
+def test_no_odds_ratio_is_given_for_a_combination_that_nobody_has(tmp_path):
+    table = synthetic_table(missing=0).query("not (smoker == 1 and ward == 'a')")
+    results, *_ = fitted(tmp_path, table, "smoker * ward")
+    assert "no odds ratio is given: smoker = yes with ward = a" in results.warnings[1]
+    given = {(one.change, one.where) for one in results.regression.contrasts}
+    assert given == {
+        *(("yes against no", f"ward = {ward}") for ward in "bc"),
+        *((f"{ward} against a", "smoker = no") for ward in "bc"),
+    }
+
+
+def test_knots_that_enclose_a_few_patients_get_no_curved_term(tmp_path):
+    table = synthetic_table(400, missing=0)
+    knots = np.sort(table["x0"])[200] + np.array([-2, -1, 0, 1, 2]) * 1e-3
+    results, *_ = fitted(tmp_path, table, f"rcs(x0, {[-1, *knots.tolist(), 1]}) * x1", "model.ridge=1")
+    assert list(results.coefficients) == ["intercept", "x0", "x1", "x0:x1"] and "x0'" in results.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["smoker", "x1"])
+def test_the_sums_of_a_product_do_not_mark_the_one_patient_who_lacks_a_factor(tmp_path, name):
+    table = synthetic_table(400, missing=0, levels=40).astype({"smoker": "Int64"})
+    table.loc[0, name] = None
+    study = write_study(tmp_path, table, formulas={"main": f"{name} * (x2 + x3)"})
+    for _, question, sums in totals(recorded(tmp_path, *study, *WHOLE)[1]):
+        if isinstance(question, TermMoments):
+            whole = sums.first + 400 * question.design.centres
+    assert whole == pytest.approx(np.rint(whole), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formulas", "message"),
+    [
+        ({"a": "(x0 + x1 + x2 + x3 + x4 + x5 + smoker)^2"}, "at most 20"),
+        ({"a": "rcs(x0, [0, 1, 2]) * x1", "b": "rcs(x0, [0.01, 1, 2]) * x1"}, "Two forms of x0"),
+    ],
+)
+def test_interactions_that_could_describe_a_patient_are_beyond_the_safe_bounds(tmp_path, formulas, message):
+    config = configure(
+        tmp_path,
+        *write_study(tmp_path, synthetic_table(50), formulas=formulas),
+        "model=glm",
+        f"compare=[{'glm/b' * ('b' in formulas)}]",
+    )
+    (fault,) = beyond_safe_bounds(config.study_and_model()[0], config.settings(test_hospitals=False))
+    assert message in fault
+
+
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_several_stays_of_a_person_get_robust_standard_errors(tmp_path, missing):
+    table = synthetic_table(400, missing=missing).assign(person=range(400))
+    table = table.loc[table.index.repeat(1 + table.index % 4)].reset_index(drop=True)
+    table["x5"] += np.random.default_rng(1).normal(size=len(table))  # Or a stay would be a repeated row.
+    study = write_study(tmp_path, table, id="person", stays="all")
+    results, _ = run(tmp_path, *study, *cases.WHOLE)
+    reference = sm.Logit(table["y"], terms_of(table)).fit(
+        disp=0, cov_type="cluster", cov_kwds={"groups": table["person"]}
+    )
+    assert {name: one.se for name, one in results.coefficients.items()} == pytest.approx(
+        dict(reference.bse), rel=0.02 + missing
+    )

@@ -70,7 +70,7 @@ def test_tuning_is_cross_validation_on_the_hospitals_secret_folds(tmp_path, monk
     expected = -np.bincount(folds) @ reference.scores_[:, 0] / 500
     np.testing.assert_allclose(losses, expected, atol=0.004)
     assert 0 < expected.argmin() < len(strengths) - 1
-    assert expected[strengths == results.regression.penalty.strength] < expected.min() + 0.0005
+    assert expected[strengths == results.regression.penalty.strength] < expected.min() + 1 / 500  # One patient's worth.
 
 
 def firth_by_its_definition(terms, outcome, later):
