@@ -84,7 +84,9 @@ def endings(study: str, data: Path | None, sites: int, test_sites: int, seeds: r
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.honest_runs", description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with one for each public data set")
-    parser.add_argument("--runs", type=int, default=22, help="for each of the ten studies; default 22")
+    parser.add_argument(
+        "--runs", type=int, default=len(MODELS), help="for each of the ten studies; default one of each model"
+    )
     options, every = parser.parse_args(), Counter[str]()
     for place, (study, data, sites, test_sites) in enumerate(NETWORKS):
         seeds = range(place * options.runs, (place + 1) * options.runs)

@@ -4,13 +4,17 @@ import os
 import platform
 import subprocess
 import sys
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from benchmarks.honest_runs import MACHINES, MODELS, endings
 from common.analysis.training import load_algorithms
+from common.protocol.messages import Payload
 from common.protocol.policy import Policy
+from common.protocol.questions.kinds import DECLARED, Sum
 from server.app import coordinate
 from tests.support import configure, inline_network, run, synthetic_table, write_study
 
@@ -75,3 +79,24 @@ def test_a_checked_run_gives_the_results_of_an_unchecked_one(tmp_path):
         checked = coordinate(grid, job).results
     unchecked, _ = run(tmp_path, *arguments)
     assert (checked.metrics, checked.by_hospital) == (unchecked.metrics, unchecked.by_hospital)
+
+
+def test_restarts_at_any_step_leave_imputations_and_samples_as_they_were(tmp_path, monkeypatch):
+    monkeypatch.setattr("server.federation.roster._FIRST_PAUSE_S", 0)
+    study, found = write_study(tmp_path, synthetic_table(500, missing=0.3), formulas={"f": "x0 * smoker + x1 + x2"}), []
+    for every in (None, 3):
+        with inline_network(
+            tmp_path, *study, "model=glm", "bootstrap=20", "imputations=3", "sites=3", policy=Policy(), checks=True
+        ) as (grid, job):
+            asked, hospital = Counter(), grid.apps[2]
+
+            def forgetting(message, context, asked=asked, hospital=hospital, every=every):
+                asked[is_sum := issubclass(DECLARED[Payload.inside(message).value()["kind"]], Sum)] += 1
+                if every and is_sum and not asked[True] % every:
+                    hospital._close()
+                return hospital(message, context)
+
+            grid.apps[2] = forgetting
+            found.append(coordinate(grid, replace(job, wait_s=300)).results)
+    assert asked[False] > 60
+    assert (found[0].coefficients, found[0].bootstrap.measures) == (found[1].coefficients, found[1].bootstrap.measures)
