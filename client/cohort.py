@@ -45,6 +45,12 @@ class Cohort:
     def secret_draws(self, *words: object) -> np.random.Generator:
         return np.random.default_rng(int.from_bytes(digest_of((self.secret, words))))
 
+    @property
+    def response(self) -> Array:
+        if self.patients.response is None:
+            raise Refusal(Reason.OUT_OF_SCOPE)
+        return self.patients.response
+
     def column(self, column: Column, rows: Array | slice) -> Array:
         return coded(self.patients.values[:, column.feature][rows], column.level)
 

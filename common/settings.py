@@ -18,6 +18,7 @@ BinCount = Annotated[int, Field(ge=2, le=MAX_BIN)]
 Rounds = Annotated[int, Field(ge=1, le=100_000)]
 FeatureGroup = Literal["all", "discrete", "continuous"]
 PenaltyName = Literal["none", "ridge", "lasso", "elastic_net", "firth"]
+Link = Literal["identity", "log"]
 Update = Literal["intercept", "slope", "refit"]
 
 
@@ -72,7 +73,7 @@ class PrivateTreeSettings(Value):
 
 
 class GlmSettings(Value):
-    name: Literal["glm"]
+    name: Literal["glm", "cox"]
     ridge: NonNegativeFloat
     """Above 0, it is short for the penalty `ridge` with this strength."""
     max_steps: Rounds
@@ -80,6 +81,8 @@ class GlmSettings(Value):
     strength: Annotated[float, Field(gt=0, le=1e12)] | None = None
     """None is tuned."""
     l1_ratio: Probability = 0.5
+    link: Link = "identity"
+    """For an outcome that is a number."""
 
     @model_validator(mode="after")
     def _has_one_penalty(self) -> Self:
@@ -179,9 +182,7 @@ class Settings(Value):
     def _a_regression_is_resampled(self) -> Self:
         main = next(iter(self.candidates.values()), None)
         if self.bootstrap and not (main and isinstance(main.model, GlmSettings)):
-            raise ValueError(
-                "bootstrap needs model=glm, or update=refit of a regression. Judge others by `folds` or a split"
-            )
+            raise ValueError("bootstrap needs model=glm or cox, or update=refit of a regression. Otherwise use `folds`")
         if 0 < self.bootstrap < FEWEST_SAMPLES:
             raise ValueError(f"bootstrap needs at least {FEWEST_SAMPLES} samples, and 200 is usual")
         return self

@@ -9,10 +9,10 @@ features: all            # all, discrete or continuous
 top_k: null              # train on the k features with the largest SHAP values
 averaging: guided        # logistic, mlp and cnn: guided converges with nothing to tune; plain is the paper's FedAvg
 preprocess: true         # logistic, mlp and cnn: bound gross outliers, and take logarithms where they fit better
-formula: null            # glm: one of the study's formulas; null is its first, and `all` is every variable as it is
-imputation: null         # glm: multiple (the default) or mean
+formula: null            # glm, cox: one of the study's formulas; null is its first, and `all` is every variable as it is
+imputation: null         # glm, cox: multiple (the default) or mean
 imputations: 20
-bootstrap: 0             # glm: how many samples correct for optimism; 200 is usual
+bootstrap: 0             # glm, cox: how many samples correct for optimism; 200 is usual
 compare: []              # more models in the same run: [mlp, xgboost, logistic/discrete, mlp/fedbn]
 baselines: []            # local: each hospital alone; in a simulation also centralised
 split:

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,13 +36,7 @@ def hospital_app(identity: Identity, setup: Setup, patients: Patients, *, checks
 
 def hand_over(folder: Path, setup: Setup, patients: Patients) -> None:
     write_atomically(folder / "setup.json", setup.model_dump_json())
-    arrays = {
-        "ids": patients.ids.astype(str),
-        "keys": patients.keys,
-        "values": patients.values,
-        "outcome": patients.outcome,
-    }
-    for name, array in (arrays | ({} if patients.part is None else {"part": patients.part})).items():
+    for name, array in (replace(patients, sites=None).arrays() | {"ids": patients.ids.astype(str)}).items():
         np.save(folder / f"{name}.npy", array, allow_pickle=False)
 
 

@@ -37,13 +37,20 @@ def _by_size(sites: Array) -> dict[str, Array]:
     return {str(name): rows for name, rows in sorted(groups.items(), key=lambda item: (-len(item[1]), item[0]))}
 
 
+def _groups(patients: Patients, rows: Array) -> Array:
+    """The classes. A number has only one, so it is skewed by its lower and upper half."""
+    if patients.response is None or patients.outcome.any():
+        return np.asarray(patients.outcome[rows])
+    return np.asarray(patients.response[rows, 0] > np.median(patients.response[rows, 0]))
+
+
 def deal(patients: Patients, rows: Array, shares: Array, alpha: float | None, seed: int) -> list[Array]:
     """Class by class, in these shares or in a Dirichlet draw about them. One person's rows stay together."""
     random, count = np.random.default_rng(seed), len(shares)
     _, first, person = np.unique(patients.keys[rows], return_index=True, return_inverse=True)
     if len(first) < count:
         raise ConsiliumError(f"{len(first)} patients cannot be dealt to {count} hospitals. Lower `sites`.")
-    order, outcome = random.permutation(len(first)), patients.outcome[rows][first]
+    order, outcome = random.permutation(len(first)), _groups(patients, rows)[first]
     # However strong the skew, every hospital gets a few patients.
     spared = count * (min(_FEWEST_DEALT, len(first) // count) if alpha else 0)
     hospital = np.empty(len(first), np.intp)

@@ -68,8 +68,9 @@ def granted(settings: Settings) -> Policy:
 def _centralised(job: Job, spread: Partition) -> Model:
     """The main model, trained by the same code at one hospital that holds every training hospital's patients."""
     parts = [patients for name, patients in spread.hospitals.items() if spread.roles[name] == "train"]
-    fields = [name for name in ("ids", "keys", "values", "outcome", "part") if getattr(parts[0], name) is not None]
-    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in fields}
+    arrays: dict[str, Any] = {
+        name: np.concatenate([part.arrays()[name] for part in parts]) for name in parts[0].arrays()
+    }
     # In the order of the keys, so that the baseline is the same however the patients were dealt.
     pooled = Patients(**arrays).take(np.argsort(arrays["keys"], kind="stable"))
     label, main = next(iter(job.settings.candidates.items()))

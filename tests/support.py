@@ -45,6 +45,45 @@ def synthetic_table(patients=2000, classes=2, seed=0, missing=0.1, levels=None):
     return table.assign(smoker=smoker.astype(int), ward=np.array(list("abc"))[ward], hospital=hospital, y=outcome)
 
 
+def with_follow_up(table, causes=1, seed=0):
+    """Adds the days to an event, which `ended` names or 0 for censoring, and a skewed length of `stay`."""
+    random, known = np.random.default_rng([seed, 7]), table.fillna(0)
+    signal = (0.6 * known["x0"] - 0.4 * known["x2"] + 0.5 * known["smoker"] + 0.4 * (known["ward"] == "c")).to_numpy()
+    scales = [400 * np.exp(-signal / 1.3), 900 * np.exp(0.4 * known["x3"].to_numpy())][:causes]
+    times = [random.uniform(20, 900, len(table)), *(scale * random.weibull(1.3, len(table)) for scale in scales)]
+    stay = random.gamma(4, np.exp(0.5 + signal / 3)).round(1)
+    return table.assign(days=np.min(times, axis=0).round(), ended=np.argmin(times, axis=0), stay=stay)
+
+
+SURVIVAL = {"type": "survival", "time": "days", "event": "ended", "unit": "days", "horizons": [100, 365]}
+OUTCOMES = {
+    "survival": {"outcome": SURVIVAL},
+    "competing": {
+        "outcome": SURVIVAL | {"censored": 0, "cause": 1},
+        "auxiliary": {"ended": {"type": "category", "levels": [0, 1, 2]}},
+    },
+    "number": {"outcome": {"type": "number", "column": "stay", "unit": "days", "range": [0, 200]}},
+}
+"""For `write_study`, with those columns."""
+
+
+def study_of(folder, kind, table, **changes):
+    return write_study(folder, with_follow_up(table, 1 + (kind == "competing")), **OUTCOMES[kind] | changes)
+
+
+def harrell(time, is_event, scores):
+    """From every pair. Who is censored on the day of an event outlived it."""
+    first, score = time[is_event, None], scores[is_event, None]
+    comparable = (first < time) | ((first == time) & ~is_event)
+    return (((score > scores) + (score == scores) / 2) * comparable).sum() / comparable.sum()
+
+
+def model_and_rows(out, data):
+    """A run's saved model, and the patients of the table that `write_study` wrote."""
+    saved = SavedModel.read(out / "model")
+    return saved, load_pooled(saved.study, Path(data.removeprefix("data=")))
+
+
 def table_of(values, log_odds, seed=1):
     """The columns as x0, x1 and so on, and an outcome drawn from the log-odds."""
     drawn = np.random.default_rng(seed).logistic(size=len(values))
@@ -58,9 +97,8 @@ def unbounded(table):
 
 def risks(out, data):
     """[patients, classes], from the model in a run's folder, for the table that `write_study` wrote."""
-    saved = SavedModel.read(out / "model")
-    values = load_pooled(saved.study, Path(data.removeprefix("data="))).values
-    return saved.model.probabilities(saved.study.kind, values, np.arange(len(values)))
+    saved, patients = model_and_rows(out, data)
+    return saved.model.probabilities(saved.study.kind, patients.values, np.arange(len(patients)))
 
 
 def write_study(folder, table, **changes):
@@ -147,6 +185,12 @@ def table_for_every_question(patients=900):
 EVERY_TERM = {"formulas": {"main": ". - cancer + rcs(x0, 3) + x2:smoker"}, "id": "person", "stays": "all"}
 RESAMPLED = ["model=glm", "model.penalty=ridge", "bootstrap=20", "imputations=2"]
 """With that in the study, and compare=[glm/firth], it asks every question of a regression."""
+
+
+def runs_of_other_kinds(folder):
+    """The arguments of runs that ask the questions that classes do not."""
+    for kind, model in (("survival", "cox"), ("number", "glm")):
+        yield [*study_of(folder, kind, synthetic_table(500, missing=0)), f"model={model}", "bootstrap=20"]
 
 
 def totals(exchanges):

@@ -16,6 +16,7 @@ from common.protocol.questions.evaluation import (
 )
 from common.protocol.questions.imputation import CodedProducts, ImputationStep
 from common.protocol.questions.kinds import Question
+from common.protocol.questions.numbers import BandMeans, Dispersion, Influences, OutcomeMoments, Residuals, SampleErrors
 from common.protocol.questions.preparation import Census, CountBelow, Drift, Flow, FoldCensus, Moments
 from common.protocol.questions.private import Leaves, Survey
 from common.protocol.questions.resampling import (
@@ -27,6 +28,15 @@ from common.protocol.questions.resampling import (
     SampleRanks,
 )
 from common.protocol.questions.screening import Carriers, CrossProducts, Exceptions, Nesting, TermMoments
+from common.protocol.questions.survival import (
+    BandTotals,
+    Concordance,
+    FollowUp,
+    RiskSets,
+    SlopeStep,
+    TimeCensus,
+    TimeTrend,
+)
 from common.protocol.questions.training import Histograms, NewtonStep, PersonScores, Repeats
 from common.settings import Settings
 from common.values import Array
@@ -60,6 +70,19 @@ _ANSWERS: dict[type[Question], tuple[str, str]] = {
     Histograms: ("client.answers.boosting.histograms", "histograms"),
     Survey: ("client.answers.boosting.private", "survey"),
     Leaves: ("client.answers.boosting.private", "leaves"),
+    TimeTrend: ("client.answers.regression.newton", "time_trend"),
+    TimeCensus: ("client.answers.survival", "time_census"),
+    BandTotals: ("client.answers.survival", "band_totals"),
+    FollowUp: ("client.answers.survival", "follow_up"),
+    RiskSets: ("client.answers.survival", "risk_sets"),
+    Concordance: ("client.answers.survival", "concordance"),
+    SlopeStep: ("client.answers.survival", "slope_step"),
+    OutcomeMoments: ("client.answers.numbers", "response_moments"),
+    Residuals: ("client.answers.numbers", "residuals"),
+    Influences: ("client.answers.numbers", "influences"),
+    BandMeans: ("client.answers.numbers", "band_means"),
+    Dispersion: ("client.answers.regression.newton", "dispersion"),
+    SampleErrors: ("client.answers.regression.samples", "sample_errors"),
     Tally: ("client.answers.evaluation", "tally"),
     Errors: ("client.answers.evaluation", "errors"),
     CalibrationStep: ("client.answers.evaluation", "calibration_step"),

@@ -34,7 +34,7 @@ def tally(cohort: Cohort, question: Tally) -> TallySums:
 
 
 def errors(cohort: Cohort, question: Errors) -> ErrorSums:
-    kind, confusion, squared = cohort.study.kind, [], []
+    kind, confusion, squared = cohort.study.kind.judged, [], []
     for which in question.slices:
         outcome, scores, _ = scored(cohort, which)
         squared.append(np.square(scores.astype(np.float64) - kind.targets(outcome)).sum())
@@ -45,7 +45,7 @@ def errors(cohort: Cohort, question: Errors) -> ErrorSums:
 def calibration_step(cohort: Cohort, question: CalibrationStep) -> CalibrationSums:
     def sums(which: Slice, lines: Array) -> CalibrationSums:
         outcome, _, margins = scored(cohort, which)
-        return line_sums(cohort.study.kind.contrasts(margins.T), outcome, np.ones(len(outcome)), lines)
+        return line_sums(cohort.study.kind.judged.contrasts(margins.T), outcome, np.ones(len(outcome)), lines)
 
     return CalibrationSums(*map(np.array, zip(*map(sums, question.slices, question.lines), strict=True)))
 

@@ -2,20 +2,16 @@
 
 import numpy as np
 
+from client.answers.scored import shared_model
 from client.cohort import Cohort
 from client.local.contributions import Contributions, contributions
 from common.draws import draw
 from common.files import write_csv
-from common.models.predictors import Model
-from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.evaluation import Importance, ImportanceSums
-from common.values import Value
 
 
 def importance(cohort: Cohort, question: Importance) -> ImportanceSums:
-    model, study, patients = cohort.shared(question.predictor, Value), cohort.study, cohort.patients
-    if not isinstance(model, Model):
-        raise Refusal(Reason.OUT_OF_SCOPE)
+    model, study, patients = shared_model(cohort, question.predictor), cohort.study, cohort.patients
     rows = cohort.rows(question.part)
     rows = rows[draw(patients.keys[rows], "explain", cohort.settings.seed) < question.sample]
     key = (Contributions, question.predictor, question.part, question.sample)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from client.answers.numbers import predicted_values
 from client.answers.scored import series_of
 from client.cohort import Cohort
 from client.split import fold_of
@@ -11,8 +12,8 @@ from common.privacy.lanes import Wide
 from common.protocol.questions.preparation import (
     Census,
     CensusCounts,
-    ColumnValues,
     CountBelow,
+    CountedValues,
     Drift,
     Flags,
     Flow,
@@ -22,6 +23,8 @@ from common.protocol.questions.preparation import (
     IntervalCounts,
     Moments,
     MomentSums,
+    OutcomeValues,
+    PredictedValues,
     ScoreValues,
 )
 from common.study.features import Column, Feature
@@ -133,7 +136,18 @@ def _sorted_column(cohort: Cohort, parts: tuple[Part, ...], column: Column, orig
     )
 
 
-def _sorted_series(cohort: Cohort, series: ColumnValues | ScoreValues) -> list[Array]:
+def _sorted_times(cohort: Cohort, series: OutcomeValues) -> list[Array]:
+    rows = cohort.rows(*series.parts)
+    times, ending = cohort.response[rows, 0], cohort.patients.outcome[rows]
+    levels = np.zeros(len(rows)) if series.strata is None else cohort.patients.values[:, series.strata][rows]
+    return [_sorted(times[(levels == level) & ((ending == how) | (how is None))]) for how, level in series.groups]
+
+
+def _sorted_series(cohort: Cohort, series: CountedValues) -> list[Array]:
+    if isinstance(series, OutcomeValues):
+        return cohort.cached(series, lambda: _sorted_times(cohort, series))
+    if isinstance(series, PredictedValues):
+        return cohort.cached(series, lambda: list(map(_sorted, predicted_values(cohort, series))))
     if isinstance(series, ScoreValues):
         return cohort.cached(series, lambda: [_sorted(scores) for scores, _ in series_of(cohort, series)])
     columns = [cohort.study.columns[place] for place in series.columns]

@@ -25,10 +25,11 @@ def _reads(plan: Plan, patients: int) -> Iterator[str]:
     yield f"Study {study.name} (SHA-256 {study.digest})"
     yield from study.description.splitlines()
     yield f"\nIt reads, for {patients:,} of this hospital's patients:"
-    yield f"  the outcome, as one of: {', '.join(study.classes)}"
+    form = "a number" if study.outcome.type == "number" else "one of"
+    yield f"  the outcome, as {form}: {', '.join(study.classes)}{'; and its time' * bool(study.outcome.time)}"
     for name, variable in study.all_variables.items():
         source = f"worked out as {variable.when}" if variable.when else variable.type
-        use = ", only to select patients or find the outcome" if name in study.auxiliary else ""
+        use = ", only to select patients or find the outcome" if name not in study.variables else ""
         yield f"  {name} ({source}{use})"
     yield from (f"  it includes only patients with {rule}" for rule in study.include.values())
     yield from (f"  it leaves out patients with {rule}" for rule in study.exclude.values())

@@ -64,6 +64,13 @@ def _rows(study: Study, patients: Patients) -> Table:
     table.add_row("kept", f"{len(patients):,}")
     for name, count in zip(study.classes, np.bincount(patients.outcome, minlength=len(study.classes)), strict=True):
         table.add_row(f"  outcome: {name}", f"{count:,}")
+    if patients.response is not None and len(patients):
+        name = str(study.outcome.time or study.outcome.column)
+        values, unit = patients.response[:, 0], study.outcome.unit
+        table.add_row(f"  {name}: median", f"{np.median(values):,.6g} {unit}".strip())
+        table.add_row(f"  {name}: range", f"{values.min():,.6g} to {values.max():,.6g}")
+        for horizon in sorted(study.outcome.horizons):
+            table.add_row(f"  followed to the horizon {horizon:,.15g}", f"{(values >= horizon).sum():,}")
     return table
 
 

@@ -11,6 +11,7 @@ import pyarrow.csv
 from client.data.mapping import PARQUET, WORKBOOKS
 from client.data.patients import Patients
 from client.local.cautions import cautions, missing_inputs
+from client.local.outcome_predictions import predictions
 from common.command import log
 from common.errors import ConsiliumError
 from common.files import FORMULA, write_atomically
@@ -67,18 +68,17 @@ def predict(saved: SavedModel, patients: Patients, out: Path, *, explain: bool, 
     study = saved.study
     if waterfall is not None and not (patients.ids == waterfall).any():
         raise ConsiliumError(f"No patient has the id {waterfall!r}.")
-    probabilities = saved.model.probabilities(study.kind, patients.values, np.arange(len(patients))).astype(np.float32)
-    predicted = study.kind.predicted(probabilities, saved.threshold)
-    explained_class = study.kind.explained_margin(predicted)
+    numbers, predicted, explained_class = predictions(study.kind, saved, patients.values)
     missing, blank = missing_inputs(saved, patients.values)
     flagged = cautions(saved, patients.values, blank)
     # With no input, the model's output says nothing of the patient, and would pass for a risk.
     columns = {
         "id" if study.id else "row": _as_text(patients.ids),
-        **{f"p_{name}": pa.array(probabilities[:, place], mask=blank) for place, name in enumerate(study.classes)},
-        "predicted": _as_text(study.classes).take(pa.array(predicted, mask=blank)),
-        "missing_inputs": missing,
+        **{name: pa.array(column, mask=blank) for name, column in numbers.items()},
     }
+    if predicted is not None:
+        columns["predicted"] = _as_text(study.kind.judged.classes).take(pa.array(predicted, mask=blank))
+    columns["missing_inputs"] = missing
     if explain:
         reasons = _reasons(saved, patients, explained_class)
         columns |= {name: pc.if_else(blank, None, _as_text(texts)) for name, texts in reasons.items()}

@@ -18,7 +18,14 @@ from client.data.keys import column_faults, table_faults
 from client.data.limits import MAX_VALUES
 from client.data.links import Ids
 from client.data.mapping import DataMapping
-from client.data.outcome import deciding_outcome, outcome_of, require_sound_outcome, with_flags, with_sources
+from client.data.outcome import (
+    deciding_outcome,
+    outcome_of,
+    require_sound_outcome,
+    response_of,
+    with_flags,
+    with_sources,
+)
 from client.data.patients import Patients
 from client.data.selection import check_parts, repeated_rows, select
 from client.data.series import series_features
@@ -133,12 +140,14 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     columns = with_flags(study, variables, columns)
 
     excluded: dict[str, int] = {}
+    response = None
     if request.for_prediction:
         outcome, keep = np.full(export.count, -1.0), np.ones(export.count, bool)
     else:
         outcome = outcome_of(study, columns)
         keep, excluded = select(study, export, columns, outcome, repeated, sites)
         require_sound_outcome(study, export, columns, as_written, keep)
+        response = response_of(study, export, columns, keep)
         if parts is not None:
             check_parts(export, parts, keep, sites)
 
@@ -155,6 +164,7 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
         part=None if parts is None else np.nan_to_num(parts[keep]).astype(np.int8),
         rows_read=export.count,
         excluded=excluded,
+        response=response,
     )
 
 
@@ -176,6 +186,8 @@ def _patient_columns(
         with findings.gathering():
             written = spelling.per_stay(export, findings)
             column[:] = spelling.within_range(written, findings) if spelling.variable.type == "number" else written
+            if spelling.variable.cap is not None:
+                np.minimum(column, spelling.variable.cap, out=column)
             if findings.out_of_range[spelling.name]:
                 spelling.require_mostly_within(written)
                 for name, rows in hospitals.items():
@@ -210,8 +222,8 @@ def _require_no_blank_column(export: Export, spellings: Sequence[Spelling]) -> N
 def _needed(study: Study, for_prediction: bool, only: Collection[str] | None = None) -> dict[str, Variable]:
     """The variables to read or work out. An outcome's column counts as one, under that column's name."""
     if not for_prediction:
-        outcome = Variable(type="category", levels=study.classes)
-        return study.all_variables | ({study.outcome.column: outcome} if study.outcome.column else {})
+        column = study.outcome.type == "classes" and study.outcome.column
+        return study.all_variables | ({column: Variable(type="category", levels=study.classes)} if column else {})
     needed = with_sources(study, study.variables if only is None else only)
     return {name: variable for name, variable in study.all_variables.items() if name in needed}
 
@@ -241,7 +253,7 @@ def _parts(export: Export, column: str | None) -> FloatArray | None:
 def _pooled(parts: list[Patients]) -> Patients:
     arrays = {
         name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("ids", "keys", "outcome", "sites", "part")
+        for name in ("ids", "keys", "outcome", "sites", "part", "response")
         if getattr(parts[0], name) is not None
     }
     return Patients(

@@ -20,6 +20,15 @@ class Patients:
     part: NDArray[np.int8] | None = None  # [n] an index into PARTS
     rows_read: int = 0
     excluded: dict[str, int] = field(default_factory=dict)
+    response: NDArray[np.float64] | None = None
+    """[n, 1], the outcome if it is a number; or [n, 2], the times of exit and of entry, which is NaN for none."""
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Those that it has, each with a row for a patient."""
+        every = {
+            name: getattr(self, name) for name in ("ids", "keys", "values", "outcome", "sites", "part", "response")
+        }
+        return {name: array for name, array in every.items() if array is not None}
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -35,13 +44,14 @@ class Patients:
             sites=None if self.sites is None else self.sites[index],
             part=None if self.part is None else self.part[index],
             rows_read=len(index),
+            response=None if self.response is None else self.response[index],
         )
 
     def fingerprint(self) -> bytes:
         """SHA-256 of all that training depends on."""
         digest = hashlib.sha256(repr(self.values.shape).encode())
         digest.update(self.keys.astype("<u8").tobytes())
-        for column in self.values.T:
+        for column in (*self.values.T, *(() if self.response is None else self.response.T)):
             # NaN and zero each have more than one bit pattern.
             digest.update(np.where(np.isnan(column), np.nan, column + 0.0).astype("<f8").tobytes())
         digest.update(self.outcome.astype("<i2").tobytes())

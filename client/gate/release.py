@@ -22,8 +22,8 @@ def get_ready(cohort: Cohort) -> None:
             require_budget(cohort)
 
 
-def _add_blur(cohort: Cohort, kind: str, blur: Blur, fields: dict[str, Array], hospitals: int) -> None:
-    random = cohort.secret_draws(kind, blur.turn)
+def _add_blur(cohort: Cohort, words: tuple[object, ...], blur: Blur, fields: dict[str, Array], hospitals: int) -> None:
+    random = cohort.secret_draws(*words, blur.turn)
     for name, deviation in blur.deviations.items():
         shape = [1 if axis == blur.shared_axis else size for axis, size in enumerate(fields[name].shape)]
         noise = random.normal(scale=deviation / math.sqrt(hospitals), size=shape)
@@ -42,7 +42,10 @@ def release(cohort: Cohort, question: Sum[Any], among: Sequence[str] = ()) -> tu
         raise Refusal(Reason.OUT_OF_SCOPE)
     fields = dict(zip(question.answer._fields, answers.answer(cohort, question), strict=True))
     if blur := question.blur(plan):
-        _add_blur(cohort, type(question).__name__, blur, fields, len(among or plan.hospitals("train")))
+        # A test hospital has no training rows to keep its draws secret by.
+        held_out = cohort.fingerprint if set(question.exact_parts(plan)) != {"train"} else None
+        hospitals = len(among or plan.hospitals(plan.roster[cohort.name].role))
+        _add_blur(cohort, (type(question).__name__, held_out), blur, fields, hospitals)
     for name, bits in question.precision(plan).items():
         if fields[name].dtype.kind == "f":
             fields[name] = to_fixed(fields[name], bits)

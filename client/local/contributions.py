@@ -19,6 +19,7 @@ class Contributions(NamedTuple):
     """[rows, study's features, margins], with one-hot columns folded back into their feature"""
     base: Array
     """[margins]"""
+    scale: str = "log-odds"
 
 
 def _linear(model: LinearModel, study: Study, values: Array, rows: Array) -> Array:
@@ -63,7 +64,8 @@ def _by_column(model: NetworkModel | TreeModel, study: Study, table: Array) -> A
 
 
 def contributions(model: Model, study: Study, values: Array, rows: Array) -> Contributions:
-    margins = study.kind.margins
+    kind = model.kind_for(study)
+    margins = kind.margins
     folded = np.zeros((len(rows), len(study.features), margins))
     if not len(rows):
         return Contributions(folded, np.zeros(margins))
@@ -73,4 +75,4 @@ def contributions(model: Model, study: Study, values: Array, rows: Array) -> Con
         by_column = _by_column(model, study, model.design.matrix(values, rows)).reshape(len(rows), -1, margins)
         for place, term in enumerate(model.design.terms):
             folded[:, term.feature] += by_column[:, place]
-    return Contributions(folded, model.margins(study.kind, values, rows[:1])[0] - folded[0].sum(axis=0))
+    return Contributions(folded, model.margins(study.kind, values, rows[:1])[0] - folded[0].sum(axis=0), kind.scale)

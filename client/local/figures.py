@@ -44,7 +44,7 @@ def _swarm(values: Array, random: np.random.Generator) -> Array:
     return np.asarray(random.uniform(-0.38, 0.38, len(values)) * np.sqrt(crowd / crowd.max()))
 
 
-def _beeswarm(figure: Figure, study: Study, values: Array, effects: Array, ranking: Sequence[int]) -> None:
+def _beeswarm(figure: Figure, study: Study, values: Array, effects: Array, ranking: Sequence[int], scale: str) -> None:
     axes, random = figure.add_subplot(), np.random.default_rng(0)
     shown = sorted(ranking, key=lambda feature: -np.abs(effects[:, feature]).mean())[:_FEATURES]
     shades = np.full((len(shown), len(values)), np.nan)
@@ -60,18 +60,20 @@ def _beeswarm(figure: Figure, study: Study, values: Array, effects: Array, ranki
     )
     dots = axes.scatter(x, y, c=shades.ravel(), cmap=colours, vmin=0, vmax=1, s=7, linewidths=0, plotnonfinite=True)
     axes.set_yticks(range(len(shown)), [_short(study.features[feature].name) for feature in shown])
-    axes.set(xlabel="SHAP value (change in log-odds)", ylim=(len(shown) - 0.4, -0.6))
+    axes.set(xlabel=f"SHAP value (change in {scale})", ylim=(len(shown) - 0.4, -0.6))
     axes.axvline(0, color=_MISSING, linewidth=0.6, zorder=0)
     figure.subplots_adjust(left=0.33, right=0.97)
     bar = figure.colorbar(dots, label="Value (grey: missing, or a category)", aspect=35)
     bar.set_ticks([0, 1], labels=["low, no", "high, yes"])
 
 
-def _dependence(figure: Figure, study: Study, values: Array, effects: Array, ranking: Sequence[int]) -> None:
+def _dependence(
+    figure: Figure, study: Study, values: Array, effects: Array, ranking: Sequence[int], scale: str
+) -> None:
     shown, random = ranking[:_DEPENDENCES], np.random.default_rng(0)
     figure.subplots_adjust(left=0.07, right=0.98, wspace=0.12)
     panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
-    panels[0].set_ylabel("SHAP value (change in log-odds)")
+    panels[0].set_ylabel(f"SHAP value (change in {scale})")
     for axes, index in zip(panels, shown, strict=True):
         feature, x = study.features[index], values[:, index]
         if feature.kind != "number":
@@ -107,7 +109,7 @@ def draw_waterfall(
         axes.axvline(start + steps.sum(), color="black", linewidth=0.8, label=f"this patient {start + steps.sum():.2f}")
         axes.use_sticky_edges = False
         axes.margins(x=0.15)
-        axes.set(xlabel="Log-odds", ylim=(len(steps) + 0.5, -0.6))
+        axes.set(xlabel=explained.scale.capitalize(), ylim=(len(steps) + 0.5, -0.6))
         axes.legend(loc="lower center", ncols=2, framealpha=1)
 
 
@@ -117,7 +119,7 @@ def draw_explanations(
     """Files are numbered by the class's place in the study, since a class's name may not suit a file."""
     every = slice(None, None, -(-len(patients) // _POINTS))
     for margin, place in enumerate(study.kind.modelled):
-        shown = (study, patients.values[every], explained.values[every, :, margin], ranking)
+        shown = (study, patients.values[every], explained.values[every, :, margin], ranking, explained.scale)
         title = f"What moves the prediction for '{study.classes[place]}'"
         with _figure(
             folder / f"beeswarm-{place}.png", study, title, 8.5, 1.8 + 0.27 * len(ranking[:_FEATURES])

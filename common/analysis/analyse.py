@@ -62,5 +62,5 @@ def analyse(exchange: Exchange) -> Analysis:
     if plan.settings.bootstrap and development.prepared:
         with exchange.stage(BOOTSTRAP):
             task = Task(everyone.trainers, development.prepared, (), BOOTSTRAP)
-            bootstrapped = bootstrap(task, main, assessment.main["train"].series)
+            bootstrapped = bootstrap(task, main, assessment.main["train"], overview.grid)
     return Analysis(plan, overview, development, assessment, own, excluded, explained, bootstrapped)

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from common.analysis.evaluation.following import follow
 from common.analysis.evaluation.measurement import Measured, find_grids, measure
+from common.analysis.evaluation.numbers import measure_numbers
 from common.analysis.federation import Federation
 from common.analysis.fitting import Fitted
 from common.analysis.moments import few_have
+from common.analysis.overview import Overview
 from common.analysis.preparation import Prepared, prepare
 from common.analysis.training import train
 from common.errors import NoFit
@@ -14,6 +17,7 @@ from common.privacy.small_counts import withheld_rows
 from common.protocol.questions.preparation import FoldCensus, Slice
 from common.protocol.questions.training import FOLD, Fold
 from common.settings import Candidate
+from common.study.outcome_numbers import NumberOutcome
 from common.values import Array
 
 _MODEL = "fold model"
@@ -23,10 +27,13 @@ FoldOutcome = Measured | NoFit | None
 """None for a fold that was not run."""
 
 
-def _judge(federation: Federation, model: Model) -> Measured:
+def _judge(federation: Federation, model: Model, overview: Overview) -> Measured:
     which = Slice(predictor=_MODEL, part="test")
     federation.share(_MODEL, model)
-    return measure(federation, find_grids(federation, [which]), {})[which]
+    if overview.outcome and isinstance(federation.study.kind, NumberOutcome):
+        return measure_numbers(federation, [which], overview.outcome.scaling).measured[which]
+    following = follow(federation, overview.grid, [which])
+    return measure(federation, find_grids(federation, [which]), {}, following=following)[which]
 
 
 def _safeguards(trainers: Federation, prepared: Prepared, count: int) -> tuple[Array, Array]:
@@ -42,7 +49,7 @@ def _safeguards(trainers: Federation, prepared: Prepared, count: int) -> tuple[A
 
 
 def cross_validate(
-    trainers: Federation, prepared: Prepared, candidate: Candidate, main: Fitted
+    trainers: Federation, prepared: Prepared, candidate: Candidate, main: Fitted, overview: Overview
 ) -> dict[str, FoldOutcome]:
     """Every step that learns from outcomes is repeated inside each fold, as are imputation, scaling and bins."""
     count = trainers.settings.folds
@@ -63,7 +70,7 @@ def cross_validate(
             fitted = train(inside, prepare(inside, borrowed=borrowed), candidate, name, precedent)
         except NoFit as error:
             return error
-        return _judge(trainers.among([fold.hospital]) if fold.hospital else trainers, fitted.model)
+        return _judge(trainers.among([fold.hospital]) if fold.hospital else trainers, fitted.model, overview)
 
     pairs = zip(folds.items(), skipped, strict=True)
     results = {label: None if skip else run(f"fold {label}", fold) for (label, fold), skip in pairs}

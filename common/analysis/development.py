@@ -44,20 +44,21 @@ def train_candidates(trainers: Federation) -> Development:
     return Development(fitted, {}, notes, prepared)
 
 
-def _from_saved(trainers: Federation, label: str, model: Model) -> Development:
+def _from_saved(trainers: Federation, label: str, model: Model, overview: Overview) -> Development:
     if trainers.settings.only_judges:
         return Development({label: Fitted(model=model, rounds=0)}, {}, [])
     found = train_candidates(trainers)._replace(before=model)
+    assert found.prepared
     if found.fitted:
         return found
     with trainers.exchange.stage(training_stage(label)):
-        updated, recalibration = recalibrated(trainers, model)
+        updated, recalibration = recalibrated(trainers, model, found.prepared, overview)
     return found._replace(fitted={label: Fitted(model=updated, rounds=0)}, recalibration=recalibration)
 
 
 def develop(trainers: Federation, overview: Overview) -> Development:
     if saved := trainers.plan.saved:
-        return _from_saved(trainers, saved.label, with_fills(saved, overview))
+        return _from_saved(trainers, saved.label, with_fills(saved, overview), overview)
     (fitted, _, notes, prepared, *_), settings = train_candidates(trainers), trainers.settings
     assert prepared
     main = next(iter(settings.candidates.values()))
@@ -67,7 +68,7 @@ def develop(trainers: Federation, overview: Overview) -> Development:
             fitted[label] = _train(alone, prepare(alone), main, label)
         except NoFit as error:
             notes.append(f"{name} cannot train a model alone. {error}")
-    folds = cross_validate(trainers, prepared, main, next(iter(fitted.values()))) if settings.folds else {}
+    folds = cross_validate(trainers, prepared, main, next(iter(fitted.values())), overview) if settings.folds else {}
     failed = ((name, fold) for name, fold in folds.items() if isinstance(fold, NoFit))
     notes += [f"Fold {name} has no model, and is left out of the mean. {why}" for name, why in failed]
     if skipped := [name for name, fold in folds.items() if fold is None]:

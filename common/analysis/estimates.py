@@ -2,6 +2,7 @@
 
 from pydantic import NonNegativeFloat
 
+from common.models.numbers import Scaling
 from common.protocol.questions.imputation import Imputation, Parameters
 from common.settings import PenaltyName
 from common.values import Floats, Value
@@ -44,7 +45,7 @@ class Chained(Value):
 
 class Estimates(Value):
     beta: Floats
-    """[classes but the first, 1 + the standardised terms that are not offsets]"""
+    """[classes but the first, the intercepts and then the standardised terms that are not offsets]"""
     whitening: Floats
     """The square root of the inverse of the penalised information."""
     log_likelihood: float
@@ -52,6 +53,11 @@ class Estimates(Value):
     chained: Chained | None = None
     by_person: Floats | None = None
     """The whitened covariance of the score, where persons have several stays."""
+    trend: Floats | None = None
+    """For a time to an event, shaped like `beta`: what the test of proportional hazards is on."""
+    scaling: Scaling | None = None
+    excess: float = 1.0
+    """For a number: the scale of `beta`, and what the dispersion there must be multiplied by."""
     thin_cells: tuple[tuple[tuple[int, int], ...], ...] = ()
     """Combinations of levels, as features and values, that got no effect of their own."""
     between: Floats | None = None

@@ -71,8 +71,7 @@ class Task:
 
     def patience(self, wanted: int) -> int:
         """0, which turns early stopping off, where the validation loss would be mostly chance."""
-        counts = self.prepared.validation
-        return wanted if counts.sum() - counts.max() >= FEWEST_TO_TUNE_ON else 0
+        return wanted if self.study.kind.informative(self.prepared.validation) >= FEWEST_TO_TUNE_ON else 0
 
     def stopping_notes(self, wanted: int) -> tuple[str, ...]:
         unused = self.patience(wanted) != wanted and self.prepared.validation.any()

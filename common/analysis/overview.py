@@ -4,13 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from common.analysis.evaluation.time_grid import time_grid
 from common.analysis.federation import Federation
 from common.analysis.moments import Spread, few_have, numbers_where, pooled_spread
+from common.analysis.outcome_spread import OutcomeSpread, outcome_spread
 from common.analysis.quantiles import Cells, column_cells
 from common.errors import NoFit
 from common.parts import PARTS, Part
 from common.privacy.small_counts import is_small
+from common.protocol.questions.numbers import OutcomeMoments
 from common.protocol.questions.preparation import Census, Drift, Flow, Moments
+from common.protocol.questions.survival import TimeGrid
 from common.values import Array
 
 _QUANTILE_BINS = 256
@@ -28,6 +32,8 @@ class Overview(NamedTuple):
     """Of each number, by its column."""
     omitted: tuple[int, ...] = ()
     """Numbers of which only the count is known, since too few patients, or too few held-out ones, have them."""
+    outcome: OutcomeSpread | None = None
+    grid: TimeGrid | None = None
 
     @property
     def parts_with_patients(self) -> list[Part]:
@@ -63,7 +69,7 @@ def _require_enough(federation: Federation) -> None:
 def overview_of(federation: Federation) -> Overview:
     _require_enough(federation)
     study, parts, min_cell = federation.study, federation.settings.open_parts, federation.settings.min_cell
-    census = federation.total(Census(parts=parts))
+    census, outcome = federation.total(Census(parts=parts)), outcome_spread(federation, parts)
     # The first part is summed alone too, for the model, so the rest follows by subtraction.
     few = few_have(np.array([census.present.sum(axis=0), census.present[1:].sum(axis=0)]), min_cell)
     omitted = numbers_where(study, few)
@@ -79,6 +85,8 @@ def overview_of(federation: Federation) -> Overview:
         list(dict.fromkeys(blank)),
         column_cells(federation, parts, numbers, spread.deviation > 0, _QUANTILE_BINS),
         omitted,
+        outcome,
+        outcome and time_grid(federation, outcome.cells),
     )
 
 
@@ -86,6 +94,7 @@ class OwnPatients(NamedTuple):
     classes: Array
     """[open parts, classes]"""
     spread: Spread
+    outcome: Spread | None
 
 
 def patients_by_hospital(federation: Federation, overview: Overview) -> dict[str, OwnPatients]:
@@ -94,7 +103,14 @@ def patients_by_hospital(federation: Federation, overview: Overview) -> dict[str
         federation.each(Census(parts=parts)),
         federation.each(Moments(parts=parts, centre=centre, omitted=overview.omitted)),
     )
-    return {name: OwnPatients(counts[name].classes, Spread.of(moments[name], centre)) for name in counts}
+    outcomes = {}
+    if overview.outcome:
+        mean = overview.outcome.spread.mean
+        own = federation.each(OutcomeMoments(parts=parts, centre=mean[0]))
+        outcomes = {name: Spread.of(sums, mean) for name, sums in own.items()}
+    return {
+        name: OwnPatients(counts[name].classes, Spread.of(moments[name], centre), outcomes.get(name)) for name in counts
+    }
 
 
 def exclusions(federation: Federation) -> Array | None:

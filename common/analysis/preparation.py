@@ -7,12 +7,15 @@ import numpy as np
 
 from common.analysis.federation import Federation
 from common.analysis.moments import Spread, few_have, numbers_where, pooled_spread
+from common.analysis.outcome_spread import outcome_moments, standardising
 from common.errors import NoFit
 from common.models.design import Design, Term
+from common.models.numbers import Scaling
 from common.parts import Part
 from common.protocol.questions.preparation import Census
 from common.settings import FeatureGroup
 from common.study import Study
+from common.study.outcome_numbers import NumberOutcome
 from common.values import Array
 
 FEWEST_TO_TUNE_ON = 5
@@ -26,6 +29,8 @@ class Prepared:
     spread: Spread
     fewest_in_a_class: Array
     """For each number, the least count above 0 of a class's patients who have a value, or one that is not 0."""
+    scaling: Scaling | None = None
+    """That standardises the outcome, if it is a number."""
 
     @property
     def patients(self) -> int:
@@ -41,10 +46,14 @@ class Prepared:
 def _require_every_class(federation: Federation, classes: Array) -> None:
     """The gradient over a class of one is that patient's row. Part of the roster has consented to such things."""
     fewest = federation.settings.min_cell if federation.hospitals == federation.plan.hospitals("train") else 1
-    absent = not classes.all()
-    if names := [
-        repr(name) for name, n in zip(federation.study.classes, classes, strict=True) if n < (1 if absent else fewest)
-    ]:
+    kind = federation.study.kind
+    counts = {
+        name: n
+        for place, (name, n) in enumerate(zip(kind.classes, classes, strict=True))
+        if place in kind.needed_classes
+    }
+    absent = not all(counts.values())
+    if names := [repr(name) for name, n in counts.items() if n < (1 if absent else fewest)]:
         how_many = "No training patient has" if absent else f"Fewer than {fewest} training patients (min_cell) have"
         raise NoFit(f"{how_many} the outcome {' or '.join(names)}. Check the study's outcome and the split.")
 
@@ -60,7 +69,11 @@ def prepare(federation: Federation, part: Part = "train", borrowed: tuple[Spread
         places = list(numbers_where(study, borrowed[1] & ~few & (census.present[0, 1] > 0)))
         spread.mean[places], spread.deviation[places] = borrowed[0].mean[places], borrowed[0].deviation[places]
     fewest = np.where(census.by_class > 0, census.by_class, np.inf).min(axis=(0, 1), initial=np.inf)
-    return Prepared(census.classes[0], census.classes[1], spread, fewest)
+    scaling = None
+    if part == "train" and isinstance(study.kind, NumberOutcome):
+        rough = outcome_moments(federation, (part,), 0).mean[0]
+        scaling = standardising(outcome_moments(federation, (part,), rough))
+    return Prepared(census.classes[0], census.classes[1], spread, fewest, scaling)
 
 
 def too_often_missing(federation: Federation, prepared: Prepared) -> set[int]:

@@ -13,7 +13,7 @@ import numpy as np
 from common.analysis.federation import Federation
 from common.models.trees import origin_for
 from common.parts import Part
-from common.protocol.questions.preparation import ColumnValues, CountBelow, ScoreValues
+from common.protocol.questions.preparation import ColumnValues, CountBelow, CountedValues
 from common.values import Array
 
 _INFINITY, _OCTAVE = 0x7F800000, 1 << 23
@@ -52,6 +52,10 @@ class Cells(NamedTuple):
                 firsts.append(last + 1)
                 done = running[last]
         return _to_float(self.start[firsts])
+
+    def highest(self) -> float:
+        """A bound on the values."""
+        return self.origin + float(_to_float(self.start + self.width)[-1])
 
     def groups(self, cuts: Array) -> Array:
         """Of each interval, among those that `cuts` made."""
@@ -120,7 +124,7 @@ def split_like(counts: Array, cuts: Iterable[Array]) -> list[Array]:
     return np.split(counts, np.cumsum([len(some) for some in cuts])[:-1])
 
 
-def find_cells(federation: Federation, series: ColumnValues | ScoreValues, count: int, max_bins: int) -> list[Cells]:
+def find_cells(federation: Federation, series: CountedValues, count: int, max_bins: int) -> list[Cells]:
     """For each of the `count` series, intervals fine enough to make `max_bins` bins from."""
     min_cell, nothing = federation.settings.min_cell, np.zeros(0, np.int64)
     cells = [Cells(nothing, nothing, nothing)] * count
@@ -162,3 +166,9 @@ def column_cells(
             if varies[place] and (better := _better_origin(cells)) != origin:
                 origins[place] = better
     return found
+
+
+def edges_from(cells: Cells, count: int, least: int, tick: float) -> Array:
+    """Between bands of at least so many patients, none of which holds only the time 0 and so has no width."""
+    cuts = cells.cuts(count, least).astype(np.float64)
+    return np.asarray(np.ceil(cuts) - tick / 2 if tick else cuts[cuts > 1e-30] * (1 - 1e-7))

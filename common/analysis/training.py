@@ -9,8 +9,11 @@ from common.analysis.explanation import pooled_importance
 from common.analysis.familiarity import informed
 from common.analysis.federation import Federation
 from common.analysis.fitting import Fitted, Task
+from common.analysis.outcome_learning import learning
+from common.analysis.prediction_intervals import with_interval
 from common.analysis.preparation import Prepared, usable_columns
 from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings, Settings
+from common.study.outcome_numbers import NumberOutcome
 
 _RANKED_PATIENTS = 10_000
 
@@ -21,7 +24,7 @@ def algorithm_for(candidate: Candidate) -> Callable[[Task], Fitted]:
     if isinstance(model, NetworkSettings):
         from common.analysis import fedavg
 
-        return partial(fedavg.fit, candidate=candidate, settings=model)
+        return partial(learning, algorithm=partial(fedavg.fit, candidate=candidate, settings=model))
     if isinstance(model, GlmSettings):
         from common.analysis import regression
 
@@ -29,7 +32,7 @@ def algorithm_for(candidate: Candidate) -> Callable[[Task], Fitted]:
     if isinstance(model, BoostSettings):
         from common.analysis.boosting import exact
 
-        return partial(exact.fit, settings=model)
+        return partial(learning, algorithm=partial(exact.fit, settings=model))
     from common.analysis.boosting import private
 
     return partial(private.fit, settings=model)
@@ -46,7 +49,9 @@ def _top_features(task: Task, count: int) -> list[int]:
     """Nan et al., section 3: by mean absolute TreeSHAP over the training patients, summed over the classes."""
     from common.analysis.boosting import exact
 
-    trees = exact.fit(replace(task, name=f"{task.name}: ranking"), task.settings.ranking).model
+    trees = learning(
+        replace(task, name=f"{task.name}: ranking"), partial(exact.fit, settings=task.settings.ranking)
+    ).model
     share = max(task.settings.explain.patients, _RANKED_PATIENTS) / task.prepared.patients
     return list(pooled_importance(task.federation, trees, "train", share, keep=False).by_feature)[:count]
 
@@ -57,11 +62,7 @@ def train(
     study, saved = federation.study, federation.plan.saved
     features, every, columns = study.features, study.columns, usable_columns(federation, prepared, candidate.features)
     if saved or candidate.formula:
-        used = (
-            saved.model.design.features
-            if saved
-            else [one.feature for one in study.formula(str(candidate.formula)).effects]
-        )
+        used = saved.model.design.features if saved else study.formula(str(candidate.formula)).features
         columns = tuple(place for place in columns if every[place].feature in used)
     task = Task(
         federation,
@@ -77,4 +78,7 @@ def train(
         task = replace(task, columns=tuple(place for place in task.columns if every[place].feature in top))
         selected = tuple(features[index].name for index in top)
     fitted = algorithm_for(candidate)(task)
-    return fitted.model_copy(update={"model": informed(task, fitted.model), "selected": selected})
+    model = informed(task, fitted.model)
+    if isinstance(study.kind, NumberOutcome) and not precedent:
+        model = with_interval(federation, prepared, model, fitted.estimates.beta.size if fitted.estimates else None)
+    return fitted.model_copy(update={"model": model, "selected": selected})

@@ -1,17 +1,26 @@
 """A saved model, made ready for these patients: with its gaps filled, and perhaps a new intercept and slope."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from common.analysis.baseline import null_baseline, refitted
 from common.analysis.evaluation.calibration import Estimate, calibrate
+from common.analysis.evaluation.following import follow, hazard_slopes, ranking
+from common.analysis.evaluation.measurement import find_grids
+from common.analysis.evaluation.numbers import measure_numbers
 from common.analysis.federation import Federation
+from common.analysis.fitting import Task
 from common.analysis.overview import Overview
+from common.analysis.prediction_intervals import with_interval
+from common.analysis.preparation import Prepared
 from common.errors import NoFit
 from common.models.design import Factor
 from common.models.predictors import Model
 from common.models.saved import SavedModel
 from common.protocol.questions.preparation import Slice
+from common.protocol.questions.survival import TimeGrid
 
 BEFORE = "before updating"
 _MOST_FITS, _NEGLIGIBLE = 8, 0.002
@@ -41,7 +50,7 @@ class Recalibration(NamedTuple):
     slope: Estimate | None
 
 
-def recalibrated(trainers: Federation, model: Model) -> tuple[Model, Recalibration]:
+def _of_classes(trainers: Federation, model: Model) -> tuple[Model, Recalibration]:
     """Hospitals hold a saved model's log-odds within bounds, so one that is far off is brought in by several fits."""
     kind, with_slope = trainers.study.kind, trainers.settings.update == "slope"
     line = unchanged = np.eye(len(kind.classes))[-1]  # The intercepts, and then the slope.
@@ -66,3 +75,51 @@ def recalibrated(trainers: Federation, model: Model) -> tuple[Model, Recalibrati
         "The saved model's log-odds are all alike, far too wide apart, or separate the outcomes perfectly, so this "
         "update has no fit. Check its coefficients and units, or use update=refit."
     )
+
+
+_NO_SLOPE = "The saved model's predictions are all alike, or far too wide apart, so no slope fits. Use update=refit."
+
+
+def _of_hazards(trainers: Federation, model: Model, prepared: Prepared, grid: TimeGrid) -> tuple[Model, Recalibration]:
+    """The baseline hazard is found anew, in these patients' own bands."""
+    assert model.baseline
+    slope, which = None, Slice(predictor=BEFORE, part="train")
+    if trainers.settings.update == "slope":
+        if model.baseline.feature is not None or model.baseline.starts[1:].size:
+            raise NoFit("With strata or competing risks, no one slope serves. Use update=intercept or update=refit.")
+        trainers.share(BEFORE, model)
+        following, cuts = follow(trainers, grid, [which]), find_grids(trainers, [which])[ranking(which)][0]
+        assert following
+        if not (slope := hazard_slopes(trainers, following, {ranking(which): cuts}).get(ranking(which))):
+            raise NoFit(_NO_SLOPE)
+        model = model.recalibrated(np.zeros(1), slope.value)
+    baseline, _ = null_baseline(Task(trainers, prepared, (), BEFORE), model.design.strata)
+    return model.model_copy(update={"baseline": refitted(trainers, baseline, model)[0]}), Recalibration([], slope)
+
+
+def _of_a_number(trainers: Federation, model: Model, prepared: Prepared) -> tuple[Model, Recalibration]:
+    assert prepared.scaling
+    scaling, which, slope = prepared.scaling, Slice(predictor=BEFORE, part="train"), None
+    trainers.share(BEFORE, model)
+    found = measure_numbers(trainers, [which], scaling).measured[which].others
+    shift, predicted = found["calibration_intercept"], scaling.centre - found["calibration_intercept"].value
+    if trainers.settings.update == "slope":
+        if model.link == "log":
+            raise NoFit("Under a log link, use update=intercept or update=refit.")
+        if not (slope := found.get("calibration_slope")):
+            raise NoFit(_NO_SLOPE)
+        shift = Estimate(scaling.centre - slope.value * predicted, shift.variance + slope.variance * predicted**2)
+    elif model.link == "log":
+        if min(scaling.centre, predicted) <= 0:
+            raise NoFit("The saved model has a log link, and these patients' mean outcome is not above 0.")
+        shift = Estimate(math.log(scaling.centre / predicted), shift.variance / scaling.centre**2)
+    model = model.recalibrated(np.array([shift.value]), slope.value if slope else 1)
+    return with_interval(trainers, prepared, model, 2), Recalibration([shift], slope)
+
+
+def recalibrated(
+    trainers: Federation, model: Model, prepared: Prepared, overview: Overview
+) -> tuple[Model, Recalibration]:
+    if overview.grid:
+        return _of_hazards(trainers, model, prepared, overview.grid)
+    return _of_a_number(trainers, model, prepared) if prepared.scaling else _of_classes(trainers, model)

@@ -120,6 +120,8 @@ class Design(Value):
     """Whether a missing value becomes its term's centre. Trees keep it missing."""
     familiar: tuple[Familiar, ...] = ()
     """Empty during training, where training disclosed nothing exact, and in models of format 1."""
+    strata: NonNegativeInt | None = None
+    """The feature whose levels have their own baseline hazards."""
     imputer: Imputer | None = None
     """Comes before the factors' fills and the terms' centres."""
 
@@ -155,7 +157,7 @@ class Design(Value):
 
     @property
     def features(self) -> list[int]:
-        return sorted({factor.feature for factor in self.factors})
+        return sorted({*(factor.feature for factor in self.factors), *([] if self.strata is None else [self.strata])})
 
     @property
     def centres(self) -> Array:

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from common.errors import ConsiliumError
-from common.settings import NetworkSettings, Settings
+from common.settings import GlmSettings, NetworkSettings, Settings
 from common.study import Study
 from common.study.definition import MAX_FEATURES
 
@@ -38,10 +38,22 @@ def network_size(settings: NetworkSettings, inputs: int, margins: int) -> tuple[
     return sum(before * after for before, after in pairwise((inputs, *hidden, margins))), sum(hidden)
 
 
+def _require_suited(study: Study, model: GlmSettings) -> None:
+    outcome = f"the outcome of the study {study.name}"
+    if model.name != study.kind.regression:
+        raise ConsiliumError(f"model={model.name} cannot learn {outcome}. Use model={study.kind.regression}.")
+    if model.link != "identity" and study.outcome.type != "number":
+        raise ConsiliumError(f"model.link is for a number, and {outcome} is none.")
+    if model.penalty == "firth" and study.outcome.type == "number":
+        raise ConsiliumError(f"Firth's penalty is for events, and {outcome} is a number. Use model.penalty=ridge.")
+
+
 def check_run_size(study: Study, settings: Settings) -> None:
     check_study_size(study)
     widest_first = sorted(_widths(study), reverse=True)
     for candidate in settings.candidates.values():
+        if isinstance(candidate.model, GlmSettings):
+            _require_suited(study, candidate.model)
         if isinstance(model := candidate.model, NetworkSettings):
             inputs = sum(widest_first[: candidate.top_k])
             connections, units = network_size(model, inputs, study.kind.margins)

@@ -1,16 +1,23 @@
 """Finished models as plain data, and how each scores a row."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
+from common.models.baseline import Baseline
 from common.models.design import Design, chunks
+from common.models.log_odds import log_odds_of
+from common.models.numbers import PredictionInterval, Scaling, mean_from
 from common.models.trees import Forest
-from common.settings import NetworkSettings
+from common.settings import Link, NetworkSettings
+from common.study.definition import Study
 from common.study.outcome_kinds import OutcomeKind
+from common.study.outcome_numbers import NumberOutcome
+from common.study.outcome_survival import Survival
 from common.values import Array, Floats, Floats32, Value
 
 if TYPE_CHECKING:
@@ -27,6 +34,11 @@ def _recalibrated(weights: Array, shifts: Array | float, slope: float) -> Array:
 
 class _Fitted(Value):
     design: Design
+    baseline: Baseline | None = None
+    """For a time to an event."""
+    link: Link = "identity"
+    interval: PredictionInterval | None = None
+    """These two are for a number."""
 
     def margin_function(self, outcome: OutcomeKind) -> Callable[[Array], Array]:
         """From the design's matrix. torch and numba load only if the model needs them."""
@@ -44,8 +56,37 @@ class _Fitted(Value):
         return np.concatenate([function(self.design.matrix(values, some)) for some in chunks(rows)], dtype=np.float64)
 
     def probabilities(self, outcome: OutcomeKind, values: Array, rows: Array) -> Array:
-        """[rows, classes]"""
-        return np.asarray(np.exp(outcome.log_probabilities(self.margins(outcome, values, rows))))
+        """[rows, classes]. For a time to an event, the classes are without and with it by the last horizon."""
+        return np.asarray(np.exp(outcome.judged.log_probabilities(self.judged_margins(outcome, values, rows))))
+
+    def kind_for(self, study: Study) -> OutcomeKind:
+        """With its own link."""
+        return replace(study.kind, link=self.link) if isinstance(study.kind, NumberOutcome) else study.kind
+
+    def means(self, outcome: OutcomeKind, values: Array, rows: Array) -> Array:
+        """[rows], of a number."""
+        return mean_from(self.margins(outcome, values, rows)[:, 0], self.link)
+
+    def in_own_unit(self, scaling: Scaling) -> Self:
+        """Of a model that has learned a number on this scale."""
+        shift, slope = scaling.line
+        return self.recalibrated(np.array([shift]), slope).model_copy(update={"link": scaling.link})
+
+    def risks_by(self, outcome: Survival, values: Array, rows: Array) -> Array:
+        """[horizons, rows]"""
+        assert self.baseline
+        margins, levels = self.margins(outcome, values, rows).T, self.baseline.levels(values, rows)
+        return np.array([self.baseline.risks(margins, levels, horizon) for horizon in outcome.horizons])
+
+    def judged_margins(self, outcome: OutcomeKind, values: Array, rows: Array, horizon: int | None = -1) -> Array:
+        """As a model of `outcome.judged` would give them. With no horizon: at the last, were there no other cause."""
+        margins = self.margins(outcome, values, rows)
+        if not isinstance(outcome, Survival) or not self.baseline:
+            return margins
+        if horizon is None:
+            margins[:, 1:], horizon = -np.inf, -1
+        risks = self.baseline.risks(margins.T, self.baseline.levels(values, rows), outcome.horizons[horizon])
+        return log_odds_of(risks[:, None])
 
 
 class LinearModel(_Fitted):

@@ -20,6 +20,7 @@ from common.study import Study
 from common.study.conditions import code_of
 from common.study.features import Name
 from common.study.formulas import FormulaText
+from common.study.outcome_kinds import TwoClasses
 from common.yamlfile import YamlSection, close_name, read_yaml
 
 _TYPESET = str.maketrans({"\N{MINUS SIGN}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{PRIME}": "'"})
@@ -94,8 +95,8 @@ def _given_values(paper: PublishedModel, study: Study, features: list[int]) -> d
 
 
 def _as_saved(paper: PublishedModel, study: Study) -> SavedModel:
-    if not study.kind.has_threshold:
-        raise ValueError(f"it gives one log-odds, and the study {study.name} has {len(study.classes)} classes.")
+    if not isinstance(study.kind, TwoClasses):
+        raise ValueError(f"it gives one log-odds, and the outcome of the study {study.name} is not of two classes.")
     possible, weights = _possible_terms(paper, study), {_key(name): one for name, one in paper.coefficients.items()}
     terms = [term for term in possible if term.is_offset or _key(term.name) in weights]
     if faults := list(_faults(paper, possible, terms)):

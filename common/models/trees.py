@@ -97,7 +97,7 @@ class Forest(Value):
             "feature_names": [],
             "feature_types": [],
             "gradient_booster": {"model": model, "name": "gbtree"},
-            "learner_model_param": {**parameters, "boost_from_average": "0", "num_feature": columns, "num_target": "1"},
+            "learner_model_param": {"boost_from_average": "0", "num_feature": columns, "num_target": "1", **parameters},
             "objective": objective,
         }
         return json.dumps({"learner": learner, "version": [3, 2, 0]}, separators=(",", ":"))

@@ -17,6 +17,8 @@ from common.study.conditions import Condition
 from common.study.features import Column, Feature, Name
 from common.study.formulas import Formula, FormulaText, parse
 from common.study.outcome_kinds import OutcomeKind, outcome_kind
+from common.study.outcome_numbers import NumberOutcome
+from common.study.outcome_survival import ENDINGS, Survival
 from common.study.scores import Score
 from common.study.variables import Censored, Outcome, TimeSeries, Variable
 from common.yamlfile import MAX_BYTES, MAX_DEPTH, YamlSection, close_name, read_yaml
@@ -58,17 +60,23 @@ class Study(YamlSection):
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """With two, the last is the event."""
-        return self.outcome.classes
+        """With two, the last is the event. For a time to an event, they say how follow-up ended."""
+        return self.kind.classes
 
     @cached_property
     def kind(self) -> OutcomeKind:
-        return outcome_kind(self.classes)
+        if self.outcome.type == "number":
+            return NumberOutcome((str(self.outcome.column),), self.outcome.unit)
+        if not (time := self.outcome.time):
+            return outcome_kind(self.outcome.classes)
+        causes = max(len(self.all_variables[str(self.outcome.event)].levels) - 1, 1) + len(self.outcome.competing)
+        unit = self.outcome.unit or self.all_variables[time].unit
+        return Survival(ENDINGS[: 1 + min(causes, 2)], tuple(sorted(self.outcome.horizons)), unit)
 
     @cached_property
     def all_variables(self) -> dict[str, Variable]:
         """The auxiliary variables, which no model sees, and then the others."""
-        return self.auxiliary | self.variables
+        return self.outcome.followed | self.auxiliary | self.variables
 
     @cached_property
     def all_features(self) -> dict[str, Feature]:
@@ -106,8 +114,10 @@ class Study(YamlSection):
     def parsed(self, text: str) -> Formula:
         """A mistake is a ValueError."""
         formula = parse(text, self.features)
-        if formula.offsets and not self.kind.has_threshold:
-            raise ValueError("an offset adds to one log-odds, so it needs an outcome of two classes.")
+        if formula.offsets and self.kind.equations > 1:
+            raise ValueError("an offset adds to one log-odds or hazard, so it needs two classes, or one kind of event.")
+        if formula.strata is not None and not self.outcome.time:
+            raise ValueError("strata have their own baseline hazards, so they need an outcome with `type: survival`.")
         return formula
 
     def formula(self, name: str) -> Formula:
@@ -162,8 +172,10 @@ class Study(YamlSection):
         for name, variable in self.variables.items():
             if name in self.auxiliary:
                 yield f"{name!r} is under both `variables` and `auxiliary`."
-            if (variable.column or name).casefold() == (self.outcome.column or "").casefold():
+            is_named_so = self.outcome.type == "number" and name == self.outcome.column
+            if is_named_so or (variable.column or name).casefold() == (self.outcome.column or "").casefold():
                 yield f"variables.{name}: this is the outcome's column, so it cannot be a variable too."
+        yield from self._follow_up_faults()
         if self.outcome.column in self.auxiliary:
             yield f"auxiliary.{self.outcome.column}: the outcome's column has this name. Rename the variable."
         if len(set(self.exclusion_reasons)) < len(self.exclusion_reasons):
@@ -180,6 +192,21 @@ class Study(YamlSection):
                 self.formula(name)
             except ValueError as error:
                 yield f"formulas.{name}: {error}"
+
+    def _follow_up_faults(self) -> Iterator[str]:
+        outcome, columns = self.outcome, {(one.column or name).casefold() for name, one in self.variables.items()}
+        for name, implied in outcome.followed.items() if outcome.time else ():
+            variable = self.all_variables[name]
+            needed = "category" if name == outcome.event and outcome.cause else implied.type
+            is_predictor = name in self.variables or (variable.column or name).casefold() in columns
+            if name != outcome.entry and is_predictor:
+                yield f"variables: {name!r} is part of the outcome, so it cannot be a variable too."
+            elif variable.type != needed:
+                hint = " For a category, give `censored` and `cause`." * (variable.type == "category")
+                yield f"outcome: {name!r} must be a {needed} under `auxiliary`.{hint}"
+            for level in (outcome.censored, outcome.cause) if needed == "category" and variable.levels else ():
+                if level not in variable.levels:
+                    yield f"outcome: {level!r} is not a level of {name!r}.{close_name(str(level), variable.levels)}"
 
     def _rules(self) -> Iterator[tuple[str, Condition | Score, dict[str, Feature]]]:
         """Each condition and score, with the features that it may name."""

@@ -25,7 +25,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _TOKEN = re.compile(
     rf"""\s*(?:(?P<number>{_NUMBER}(?![\w.]))|(?P<word>\w[\w.]*)|(?P<quoted>"[^"]*"|'[^']*'|`[^`]*`)|(?P<sign>\S))"""
 )
-_FUNCTIONS = ("rcs", "poly", "relevel", "offset", "I", *get_args(Function))
+_FUNCTIONS = ("rcs", "poly", "relevel", "offset", "strata", "I", *get_args(Function))
 
 
 class Effect(NamedTuple):
@@ -56,10 +56,15 @@ class Formula(NamedTuple):
     offsets: tuple[Effect, ...]
     references: dict[int, int]
     """Levels, by feature."""
+    strata: int | None = None
 
     @property
     def effects(self) -> list[Effect]:
         return list(dict.fromkeys([*(effect for product in self.products for effect in product), *self.offsets]))
+
+    @property
+    def features(self) -> list[int]:
+        return [*(effect.feature for effect in self.effects), *([] if self.strata is None else [self.strata])]
 
 
 class _Token(NamedTuple):
@@ -87,6 +92,7 @@ class _FormulaParser:
         self._at = 0
         self._offsets: list[Effect] = []
         self._references: dict[int, int] = {}
+        self._strata: int | None = None
         self._first_seen: dict[Effect, _Token] = {}
 
     def whole(self) -> Formula:
@@ -94,11 +100,12 @@ class _FormulaParser:
             raise self._fault("the study's `outcome` says what is predicted, so write only what follows ~", tilde)
         self._take("~")
         products = sorted(self._sum(0), key=len)
+        products = [product for product in products if [one.feature for one in product] != [self._strata]]
         if self._next.kind != "end":
             raise self._fault("expected +, -, * or :. Put a name that holds a space or a sign in quotes")
         if not products:
             raise self._fault("no variable is left")
-        formula = Formula(tuple(products), tuple(dict.fromkeys(self._offsets)), self._references)
+        formula = Formula(tuple(products), tuple(dict.fromkeys(self._offsets)), self._references, self._strata)
         self._require_margins(products)
         for place, effect in enumerate(effects := formula.effects):
             if effect.knots and any(one.knots and one.feature == effect.feature for one in effects[:place]):
@@ -131,6 +138,8 @@ class _FormulaParser:
             if sign == "+" and not depth and self._calls("offset"):
                 self._offsets.append(self._arithmetic(1))
                 self._need(")")
+            elif sign == "+" and not depth and self._calls("strata"):
+                self._stratify()
             elif sign == "+":
                 products = _distinct([*products, *self._crossing(depth)])
                 self._require_within_limit(len(products))
@@ -214,6 +223,13 @@ class _FormulaParser:
             return self._variable()
         self._need(")")
         return effect
+
+    def _stratify(self) -> None:
+        start, effect = self._next, self._variable()
+        if self._features[effect.feature].kind == "number" or self._strata is not None:
+            raise self._fault("strata are of one flag or category", start)
+        self._strata = effect.feature
+        self._need(")")
 
     def _releveled(self) -> Effect:
         start, effect = self._next, self._variable()

@@ -1,4 +1,4 @@
-"""Each kind of outcome's gradients and hessians for boosting (Nan et al., equations 6 and 7), compiled.
+"""The gradients and hessians of classes for boosting (Nan et al., equations 6 and 7), compiled.
 
 A kernel takes margins [margins, rows], of which the first rows train. It fills `packed` [margins, training rows], and
 returns the summed loss of those rows and of the rest. Each patient's terms are rounded before any sum, so no total

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, StringConstraints, model_validator
 
 from common.study.conditions import Condition
 from common.study.features import Feature, Name
@@ -13,9 +13,17 @@ from common.yamlfile import YamlSection, close_name
 MAX_LEVELS = 1_000
 MAX_CLASSES = 100
 MAX_WINDOWS = 100
+MAX_HORIZONS = MAX_EVENTS = 10
 
 T = TypeVar("T")
 Summary = Literal["first", "last", "min", "max", "mean", "count"]
+Unit = Annotated[str, StringConstraints(max_length=40, pattern=r"^\P{Cc}*$")]
+_OUTCOME_KEYS = {
+    "classes": (("classes",), ("column", "when")),
+    "survival": (("time", "event", "horizons"), ("entry", "censored", "cause", "also", "competing", "until", "unit")),
+    "number": (("column",), ("unit", "range", "cap")),
+}
+"""By type: those that it needs, and those that it may have."""
 Censored = Literal["error", "limit", "half", "missing"]
 
 
@@ -50,17 +58,19 @@ class Variable(YamlSection):
 
     type: Literal["number", "flag", "category", "series"]
     column: Name | None = None
-    unit: Annotated[str, StringConstraints(max_length=40, pattern=r"^\P{Cc}*$")] = ""
+    unit: Unit = ""
     range: Span | None = None
     levels: Annotated[tuple[Name, ...], Field(max_length=MAX_LEVELS), AfterValidator(distinct)] = ()
     when: Condition | None = None
     summaries: Summaries | None = None
+    cap: float | None = None
+    """A larger value counts as this one."""
 
     @model_validator(mode="after")
     def _keys_suit_the_type(self) -> Self:
         suits = {"range": ("number", "series"), "levels": ("category",), "when": ("flag",), "summaries": ("series",)}
-        for key, types in suits.items():
-            if getattr(self, key) and self.type not in types:
+        for key, types in (suits | {"cap": ("number",)}).items():
+            if getattr(self, key) not in (None, ()) and self.type not in types:
                 raise ValueError(f"`{key}` is for a {' or '.join(types)}, not a {self.type}.")
         if self.type == "category" and len(self.levels) < 2:
             raise ValueError("a category needs two `levels` or more.")
@@ -88,16 +98,54 @@ class Variable(YamlSection):
 
 
 class Outcome(YamlSection):
-    """What is predicted: a column that holds the class, or a condition for each class but at most one."""
+    """What is predicted: a class, from a column or from conditions; the time to an event; or a number."""
 
-    classes: Annotated[tuple[Name, ...], Field(min_length=2, max_length=MAX_CLASSES), AfterValidator(distinct)]
+    type: Literal["classes", "survival", "number"] = "classes"
+    classes: Annotated[tuple[Name, ...], Field(max_length=MAX_CLASSES), AfterValidator(distinct)] = ()
     column: Name | None = None
     when: dict[Name, Condition] = Field(default_factory=dict)
     label: Name | None = None
     """In words, for the report."""
+    time: Name | None = None
+    event: Name | None = None
+    entry: Name | None = None
+    horizons: Annotated[tuple[PositiveFloat, ...], Field(max_length=MAX_HORIZONS), AfterValidator(distinct)] = ()
+    censored: Name | None = None
+    cause: Name | None = None
+    also: dict[Name, Name] = Field(default_factory=dict, max_length=MAX_EVENTS)
+    competing: dict[Name, Name] = Field(default_factory=dict, max_length=MAX_EVENTS)
+    """Both are flags, each with its own time. Follow-up ends with the first event."""
+    until: PositiveFloat | None = None
+    unit: Unit = ""
+    range: Span | None = None
+    cap: float | None = None
+
+    @property
+    def followed(self) -> dict[str, Variable]:
+        """The variables that it is read from, as they are unless the study declares them."""
+        if self.type == "number":
+            return {str(self.column): Variable(type="number", unit=self.unit, range=self.range, cap=self.cap)}
+        events = {self.event: self.time} | self.also | self.competing
+        types = dict.fromkeys([*events.values(), self.entry], "number") | dict.fromkeys(events, "flag")
+        return {name: Variable(type=kind) for name, kind in types.items() if name}
+
+    @model_validator(mode="after")
+    def _keys_suit_the_type(self) -> Self:
+        needed, allowed = _OUTCOME_KEYS[self.type]
+        for key in sorted(type(self).model_fields.keys() - {"type", "label", *needed, *allowed}):
+            if getattr(self, key):
+                owner = next(name for name, (own, more) in _OUTCOME_KEYS.items() if key in (*own, *more))
+                raise ValueError(f"`{key}` is for an outcome with `type: {owner}`.")
+        if lacking := [key for key in needed if not getattr(self, key)]:
+            raise ValueError(f"an outcome of the type {self.type} needs `{lacking[0]}`.")
+        return self
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
+        if self.type != "classes":
+            return self
+        if len(self.classes) < 2:
+            raise ValueError("give two `classes` or more.")
         if bool(self.column) == bool(self.when):
             raise ValueError("give either `column`, or `when` with a condition for each class.")
         for name in self.when:
@@ -105,4 +153,16 @@ class Outcome(YamlSection):
                 raise ValueError(f"{name!r} under `when` is not one of the classes.{close_name(name, self.classes)}")
         if self.when and len(self.when) < len(self.classes) - 1:
             raise ValueError("`when` may leave out only one class, which takes the patients who meet no condition.")
+        return self
+
+    @model_validator(mode="after")
+    def _follow_up_is_sound(self) -> Self:
+        times = {self.time, *self.also.values(), *self.competing.values()}
+        names = [name for name in (*times, self.event, *self.also, *self.competing, self.entry) if name]
+        if len(set(names)) < len(names):
+            raise ValueError("the times, the events and `entry` must be different columns.")
+        if bool(self.censored) != bool(self.cause) or (self.cause and self.cause == self.censored):
+            raise ValueError("for competing risks, give both `censored` and `cause`, as two levels of `event`.")
+        if self.until and max(self.horizons) > self.until:
+            raise ValueError(f"the horizon {max(self.horizons):g} is past `until`, where follow-up is cut off.")
         return self

@@ -11,13 +11,14 @@ from common.errors import ConsiliumError
 from common.models.predictors import NetworkModel
 from common.models.published import read_published
 from common.models.saved import SavedModel
-from common.settings import Candidate, FeatureGroup, PenaltyName, Settings, Update
+from common.settings import Candidate, FeatureGroup, Link, PenaltyName, Settings, Update
 from common.study import Study, load_study
 from common.values import V, Value
 from common.yamlfile import close_name, explain
 from server.commands.command_line import CONF
 
 _DEFAULT_MODEL, _DEFAULT_TEST_SHARE = "logistic", 0.2
+_REGRESSIONS = ("glm", "cox")
 _EVERY_VARIABLE = "all"
 _OF_REGRESSIONS = ("formula", "imputation", "imputations")
 _PLAIN: dict[str, float] = {"early_stopping": 30, "learning_rate": 0.1, "weight_decay": 0.01}
@@ -93,10 +94,10 @@ class RunConfig(Value):
             return (study := load_study(self.study)), read_published(self.saved_model, study)
         saved = SavedModel.read(self.saved_model)
         study = load_study(self.study) if self.study else saved.study
-        if (study.features, study.classes) != (saved.study.features, saved.study.classes):
+        if (study.features, study.kind) != (saved.study.features, saved.study.kind):
             raise ConsiliumError(
-                f"The study {study.name} has other variables or classes than the model in {self.saved_model}. "
-                "Leave out `study` to use the model's own."
+                f"The study {study.name} has other variables, or another outcome, than the model in "
+                f"{self.saved_model}. Leave out `study` to use the model's own."
             )
         return study, saved
 
@@ -110,7 +111,10 @@ class RunConfig(Value):
             elif word in get_args(FeatureGroup):
                 variant |= {"features": word, "formula": _EVERY_VARIABLE}
             elif word in get_args(PenaltyName):
-                variant["model"] = _option("model", "glm") | {"penalty": word}
+                kept = {"penalty": word, "link": variant["model"].get("link", "identity")}
+                variant["model"] = _option("model", self.study_and_model()[0].kind.regression) | kept
+            elif word in get_args(Link):
+                variant["model"] = _option("model", "glm") | {"link": word}
             elif word in ("mean", "multiple"):
                 variant["imputation"] = word
             elif word not in groups:
@@ -123,8 +127,8 @@ class RunConfig(Value):
                 variant[groups[word]] = _option(groups[word], word)
         if "rounds" not in variant["model"] and variant["strategy"] is main["strategy"]:
             variant["strategy"] = _option("strategy", "fedavg")
-        if variant["model"]["name"] != "glm" and variant["imputation"] != main["imputation"]:
-            raise ConsiliumError(f"compare: {entry!r} chooses an imputation, which only glm has.")
+        if variant["model"]["name"] not in _REGRESSIONS and variant["imputation"] != main["imputation"]:
+            raise ConsiliumError(f"compare: {entry!r} chooses an imputation, which only glm and cox have.")
         return variant
 
     def _formulas(self) -> list[str]:
@@ -132,7 +136,7 @@ class RunConfig(Value):
 
     def _for_regression(self, values: dict[str, Any]) -> dict[str, Any]:
         """Other models take every variable, and the mean for a missing value."""
-        if values["model"].get("name") != "glm":
+        if values["model"].get("name") not in _REGRESSIONS:
             return {key: value for key, value in values.items() if key not in _OF_REGRESSIONS}
         known = self._formulas()
         if (formula := values["formula"] or next(iter(known), _EVERY_VARIABLE)) not in (*known, _EVERY_VARIABLE):
@@ -154,10 +158,11 @@ class RunConfig(Value):
         if isinstance(saved.model, NetworkModel):
             needed: str = saved.model.settings.name
         else:
-            needed = "glm" if saved.model.kind == "linear" else saved.label.partition("/")[0]
+            needed = saved.study.kind.regression if saved.model.kind == "linear" else saved.label.partition("/")[0]
         if name not in (needed, _DEFAULT_MODEL):
             raise ConsiliumError(f"update=refit fits this saved model again as model={needed}, and not as {name}.")
-        return {needed: main if name == needed else main | {"model": _option("model", needed)}}
+        model = main["model"] if name == needed else _option("model", needed)
+        return {needed: main | {"model": model | ({"link": "log"} if saved.model.link == "log" else {})}}
 
     def settings(self, *, test_hospitals: bool) -> Settings:
         main = {key: getattr(self, key) for key in Candidate.model_fields}
@@ -166,9 +171,11 @@ class RunConfig(Value):
             if candidates.setdefault(entry, variant := self._variant(entry, main)) is not variant:
                 raise ConsiliumError(f"compare: {entry!r} is in this run already.")
         if (self.formula or self.imputation == "multiple") and all(
-            one["model"].get("name") != "glm" for one in candidates.values()
+            one["model"].get("name") not in _REGRESSIONS for one in candidates.values()
         ):
-            raise ConsiliumError("formula and imputation=multiple are for a regression that is fitted: add model=glm.")
+            raise ConsiliumError(
+                "formula and imputation=multiple are for a regression that is fitted: add model=glm or cox."
+            )
         split = dict(self.split)
         if split.get("test") is None:
             split["test"] = 0 if test_hospitals else _DEFAULT_TEST_SHARE

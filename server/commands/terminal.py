@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,9 +12,17 @@ from rich.table import Table
 
 from common.command import log
 from server.federation.exchange import Progress
-from server.results import HEADLINE, Performance, Results
+from server.report.measures import NAMES
+from server.results import Performance, Results
 
-_HEADINGS = ("AUC", "AUPRC", "Accuracy", "Precision", "Recall", "F1")
+_SHORT = {
+    "c_index": "C",
+    "brier": "Brier",
+    "observed_expected": "O/E",
+    "r2": "R2",
+    "mae": "MAE",
+    "calibration_slope": "Slope",
+}
 
 
 def plain_console() -> Console:
@@ -44,7 +52,7 @@ def progress_bar() -> Iterator[Progress]:
                 handler.setStream(stream or handler.stream)
 
 
-def _cells(metrics: Performance) -> list[str]:
+def _cells(metrics: Performance, names: Sequence[str]) -> list[str]:
     def cell(name: str) -> str:
         if name in metrics.at_least:
             return f">={int(metrics.at_least[name] * 100) / 100:.2f}"
@@ -52,21 +60,22 @@ def _cells(metrics: Performance) -> list[str]:
             return "hidden" if metrics.hides(name) else "-"
         return f"{value:.3f}"
 
-    return ["hidden" if metrics.n is None else f"{metrics.n:,}", *map(cell, HEADLINE)]
+    return ["hidden" if metrics.n is None else f"{metrics.n:,}", *map(cell, names)]
 
 
 def print_results(results: Results, out: Path) -> None:
     console, roles = plain_console(), list(results.hospitals.values())
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.columns[0].overflow = "fold"
-    for heading in ("Patients", *_HEADINGS):
+    names = results.study.fitted.headline
+    for heading in ("Patients", *(_SHORT.get(name, NAMES[name]) for name in names)):
         table.add_column(heading, justify="right")
     rows = {str(part): metrics for part, metrics in results.metrics.items() if metrics.n != 0}
     rows |= {
         f"{results.judged_on}: {name}": one.metrics[results.judged_on] for name, one in results.comparisons.items()
     }
     for name, metrics in rows.items():
-        table.add_row(name, *_cells(metrics))
+        table.add_row(name, *_cells(metrics, names))
     study = f"{results.study.name}{' (synthetic patients)' if results.study.synthetic else ''}"
     console.print(f"{study}: {results.model}, {roles.count('train')} training and {roles.count('test')} test hospitals")
     for alarm in results.alarms:
@@ -76,6 +85,8 @@ def print_results(results: Results, out: Path) -> None:
         console.print(f"Hidden values would reveal a count below {results.settings.min_cell} (min_cell).")
     for warning in results.lesser_warnings:
         console.print(f"Caution: {warning}")
+    if results.over_time:
+        console.print(f"AUC, Brier and O/E are of {results.study.event}.")
     if results.threshold is not None:
         console.print(f"Threshold {results.threshold:.3g}. ", end="")
     console.print(f"Trained in {results.timing.train_s:.1f} s. The report and the model are in {out}", soft_wrap=True)

@@ -8,8 +8,8 @@ from common.analysis.evaluation.measurement import Difference, Measured
 from common.parts import PARTS, Part
 from common.privacy.small_counts import is_small
 from server.publication.cells import lower_bound
-from server.publication.performance import digits_allowed, performance, rounded
-from server.publication.random_effects import summarise_auc, summarise_observed_expected
+from server.publication.performance import digits_allowed, has_small_counts, performance, rounded
+from server.publication.random_effects import SUMMARISED, summarise, summarise_auc, summarise_observed_expected
 from server.results import ByHospital, Matched, Performance
 
 
@@ -28,7 +28,8 @@ class ShownAssessment:
         return {part: of(part) for part in PARTS}
 
     def _hides(self, part: Part) -> bool:
-        return bool(is_small(self.exact.main[part].classes, self.min_cell).any())
+        main = self.exact.main[part]
+        return has_small_counts(main, self.min_cell) or bool(is_small(main.classes, self.min_cell).any())
 
     def versus(self, label: str) -> dict[Part, dict[str, Difference]]:
         found: dict[Part, dict[str, Difference]] = {}
@@ -44,8 +45,9 @@ class ShownAssessment:
     def matched(self, label: str) -> Matched | None:
         """Who can safely go home: the model at the highest threshold that misses no more events than the score."""
         part = self.exact.judged_on
-        score, bands = self.exact.measured[label][part], self.exact.main[part].series[0]
-        if score.is_probability or score.confusion is None or not bands.estimable or self._hides(part):
+        if (score := self.exact.measured[label][part]).is_probability or score.confusion is None or self._hides(part):
+            return None
+        if not (bands := self.exact.main[part].series[0]).estimable:
             return None
         (tn, fp), (fn, tp) = score.confusion.tolist()
         model_tn, model_fp = bands.confusion_from(bands.last_band_finding(tp))[0].tolist()
@@ -72,7 +74,7 @@ class ShownAssessment:
             return None
         part = self.exact.judged_on
         each = {name: measured for name, measured in self.exact.by_hospital.items() if measured.classes.any()}
-        names = self.exact.main[part].kind.modelled_names
+        names = self.exact.main[part].kind.modelled_names[: len(self.exact.main[part].series)]
         by_class = {name: [one.series[place] for one in each.values()] for place, name in enumerate(names)}
         # Less the rows that are shown, a summary with one hidden hospital in it would be that hospital's row.
         by_class = {
@@ -81,8 +83,16 @@ class ShownAssessment:
             if not self._hides(part)
             and sum(hidden[hospital] and bands.estimable for hospital, bands in zip(each, series, strict=True)) != 1
         }
+        others = {
+            key: summary
+            for key in SUMMARISED
+            if not self._hides(part)
+            and sum(hidden[name] and key in one.others for name, one in each.items()) != 1
+            and (summary := summarise(key, [one.others[key] for one in each.values() if key in one.others]))
+        }
         return ByHospital(
             part=part,
+            others=others,
             hospitals={name: self._within(measured, hide=hidden[name]) for name, measured in each.items()},
             auc={name: summary for name, bands in by_class.items() if (summary := summarise_auc(bands))},
             observed_expected={

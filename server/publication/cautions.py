@@ -17,27 +17,33 @@ _BEYOND_CHANCE = 3  # standard errors
 
 
 def _calibration_faults(measured: Measured, factor: float) -> Iterator[str]:
-    for name, bands in zip(measured.kind.modelled_names, measured.series, strict=True):
+    for name, bands in zip(measured.kind.modelled_names, measured.series, strict=False):
         expected, patients = float(bands.scores.sum()), bands.events + bands.others
         # Whichever side of the outcome is rarer shows the error.
         sides = ((bands.events, expected), (bands.others, patients - expected))
         if any(
-            max(side) > factor * min(side) and 2 * abs(sqrt(side[0] + 3 / 8) - sqrt(side[1] + 3 / 8)) > _BEYOND_CHANCE
+            max(side) > factor * min(side)
+            and 2 * abs(sqrt(side[0] + 3 / 8) - sqrt(side[1] + 3 / 8)) > _BEYOND_CHANCE * sqrt(bands.of_a_rate or 1)
             for side in sides
         ):
             yield f"the risk of “{name}” is far too {'high' if expected > bands.events else 'low'} on average"
-    if (slope := measured.slope) and abs(slope.value - 1) > _BEYOND_CHANCE * sqrt(slope.variance):
+    shift, rmse = (measured.others.get(name) for name in ("calibration_intercept", "rmse"))
+    if shift and rmse and abs(shift.value) > max((factor - 1) * rmse.value, _BEYOND_CHANCE * sqrt(shift.variance)):
+        yield f"they are far too {'low' if shift.value > 0 else 'high'} on average"
+    what, slope = "they" if measured.errors else "the risks", measured.others.get("calibration_slope", measured.slope)
+    if slope and abs(slope.value - 1) > _BEYOND_CHANCE * sqrt(slope.variance):
         if slope.value < 1 / factor:
-            yield "the risks are far too extreme, with the high ones too high and the low ones too low"
+            yield f"{what} are far too extreme, with the high ones too high and the low ones too low"
         elif slope.value > factor:
-            yield "the risks are far too close together, with the high ones too low and the low ones too high"
+            yield f"{what} are far too close together, with the high ones too low and the low ones too high"
 
 
 def miscalibration(by_part: Mapping[Part, Measured], factor: float = GROSSLY) -> Iterator[str]:
     """Gross, beyond chance, and in held-out patients. It gives no figure: a part with few events hides those."""
     for part, measured in by_part.items():
         if part != "train" and (faults := list(_calibration_faults(measured, factor))):
-            yield f"Do not act on this model's risks. Among {part} patients, {', and '.join(faults)}."
+            what = "predictions" if measured.errors else "risks"
+            yield f"Do not act on this model's {what}. Among {part} patients, {', and '.join(faults)}."
 
 
 def driven_by_extremes(
@@ -61,14 +67,15 @@ def driven_by_extremes(
 
 
 def cautions(
-    overview: Overview, predictors: int, judged_on: Part, threshold: float | None, *, is_corrected: bool
+    overview: Overview, predictors: int, judged_on: Part, threshold: float | None, *, needed: range, is_corrected: bool
 ) -> Iterator[str]:
     """The text repeats no count, since it may be hidden."""
+    there_are = "There are" if len(overview.census[judged_on]) == 1 else "The rarest outcome has"
     if overview.drifting:
         yield overview.drift_caution
-    if "train" in overview.census and 0 < overview.census["train"].min() < EVENTS_PER_PREDICTOR * predictors:
+    if "train" in overview.census and 0 < overview.census["train"][needed].min() < EVENTS_PER_PREDICTOR * predictors:
         yield (
-            f"The rarest outcome has fewer than {EVENTS_PER_PREDICTOR} training patients for each of the model's "
+            f"{there_are} fewer than {EVENTS_PER_PREDICTOR} training patients for each of the model's "
             f"{predictors} predictors, so the model may be overfitted."
         )
     if threshold == 0:
@@ -76,8 +83,8 @@ def cautions(
     if judged_on != "test":
         remedy = " Report the figures that the bootstrap has corrected." if is_corrected else ""
         yield f"There are no test patients. Performance on {judged_on} patients is optimistic.{remedy}"
-    if overview.census[judged_on].min() < EVENTS_TO_VALIDATE:
+    if overview.census[judged_on][needed].min() < EVENTS_TO_VALIDATE:
         yield (
-            f"The rarest outcome has fewer than {EVENTS_TO_VALIDATE} {judged_on} patients, too few to validate a "
+            f"{there_are} fewer than {EVENTS_TO_VALIDATE} {judged_on} patients, too few to validate a "
             "model precisely. Read the intervals, not the estimates."
         )

@@ -1,6 +1,7 @@
 """What a regression says of each variable: over a meaningful change, as a curve, and in a joint test."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from common.analysis.overview import Overview
 from common.analysis.regression.interactions import ThinCell
 from common.models.design import Design, Term
 from common.models.log_odds import risk_of
+from common.models.numbers import mean_from
 from common.study import Study
+from common.study.outcome_kinds import Classes, OutcomeKind
 from common.values import Array
 from server.publication.inference import Inference
 from server.results.regression import Band, Coefficient, JointTest, OddsRatio
@@ -53,6 +56,7 @@ class Effects:
     def __init__(
         self,
         study: Study,
+        kind: OutcomeKind,
         overview: Overview,
         design: Design,
         inference: Inference,
@@ -60,6 +64,9 @@ class Effects:
         min_cell: int,
     ) -> None:
         self._study, self._inference, self._min_cell = study, inference, min_cell
+        self._shown: Callable[[Array], Array] = risk_of
+        if not isinstance(kind, Classes):
+            self._shown = partial(mean_from, link="log" if kind.ratio else "identity")
         self._spread, self._thin_cells = overview.spread, thin_cells
         self._design = design.model_copy(update={"imputer": None, "familiar": ()})
         self._cells = {
@@ -112,7 +119,7 @@ class Effects:
         patients = np.tile(self._typical, (len(values), 1))
         patients[:, list(setting)], patients[:, feature] = list(setting.values()), values
         table, count = self._design.matrix(patients, np.arange(len(values))), len(self._design.estimated)
-        return np.column_stack([np.ones(len(values)), table[:, :count]]), table[:, count:].sum(axis=1)
+        return np.column_stack([np.ones(len(values)), table[:, :count]]), table[:, count:] @ self._design.scales[count:]
 
     def _by_class(
         self, rows: Array, offsets: Array, setting: Mapping[int, float]
@@ -151,11 +158,13 @@ class Effects:
             tail = min(max(0.02, self._min_cell / cells.patients.sum()), 0.25)
             low, high = _short(cells.quantile(tail)), _short(cells.quantile(1 - tail))
             values = np.linspace(max(low, self._design.least.get(feature, low)), high, _POINTS).tolist()
-            lines = [
-                (where, _band(values, effects))
-                for setting in self._settings(feature)
-                for where, effects in self._by_class(*self._combinations(feature, values, setting), setting)
-            ]
+            lines = []
+            for setting in self._settings(feature):
+                rows, offsets = self._combinations(feature, [*values, self._typical[feature]], setting)
+                if self._study.outcome.time:  # A hazard ratio, against the median.
+                    rows, offsets = rows - rows[-1], offsets - offsets[-1]
+                for where, effects in self._by_class(rows[:-1], offsets[:-1], setting):
+                    lines.append((where, _band(values, effects, self._shown)))
             found |= {self._study.features[feature].name: dict(lines[:_MOST_LINES])} if low < high else {}
         return found
 
@@ -165,10 +174,10 @@ def _short(value: float) -> float:
     return float(f"{value:.3g}") if abs(value) < 100 else float(round(value))
 
 
-def _band(values: Sequence[float], effects: Sequence[Coefficient]) -> Band:
+def _band(values: Sequence[float], effects: Sequence[Coefficient], shown: Callable[[Array], Array]) -> Band:
     def risks(side: int) -> list[float]:
         log_odds = np.array([one.estimate + side * (one.margin or 0) for one in effects])
-        return list(risk_of(log_odds).tolist())
+        return list(shown(log_odds).tolist())
 
-    has_edges = effects[0].margin is not None
+    has_edges = any(one.margin for one in effects)
     return Band(x=values, y=risks(0), low=risks(-1) if has_edges else (), high=risks(1) if has_edges else ())

@@ -16,15 +16,18 @@ _LEAST_SHARE = 1e-4
 class Inference:
     """Coefficients are standardised, and run class by class."""
 
-    def __init__(self, estimates: Estimates, patients: int) -> None:
-        self.beta, self._penalty = estimates.beta, estimates.penalty
-        middle = np.eye(self.beta.size) if estimates.by_person is None else estimates.by_person
-        self._within, self._free = (
-            estimates.whitening @ middle @ estimates.whitening.T,
-            max(patients - self.beta.size, 3),
-        )
+    def __init__(self, estimates: Estimates, patients: int, terms: int, ratio: str | None) -> None:
+        """Of several intercepts, it keeps one. `ratio` is the kind's."""
+        kept = np.arange(estimates.beta.size).reshape(estimates.beta.shape)[:, -1 - terms :].ravel()
+        shift, unit = estimates.scaling.line if estimates.scaling else (0, 1)
+        self.beta, self._penalty, self._ratio = unit * estimates.beta[:, -1 - terms :], estimates.penalty, ratio
+        self.beta[:, 0] += shift
+        whitening = unit * estimates.whitening[kept]
+        middle = estimates.excess * np.eye(estimates.beta.size) if estimates.by_person is None else estimates.by_person
+        self._within, self._free = whitening @ middle @ whitening.T, max(patients - self.beta.size, 3)
+        self._is_student = estimates.scaling is not None
         self._imputations = estimates.chained.job.chains if estimates.chained and estimates.between is not None else 0
-        between = 0 * self._within if estimates.between is None else estimates.between
+        between = 0 * self._within if estimates.between is None else unit**2 * estimates.between[np.ix_(kept, kept)]
         self._added = between * (1 + 1 / max(self._imputations, 1))
 
     @property
@@ -35,7 +38,7 @@ class Inference:
     def _degrees_of_freedom(self, share: float) -> float | None:
         """Barnard and Rubin's."""
         if not self._imputations:
-            return None
+            return self._free if self._is_student else None
         observed = (self._free + 1) / (self._free + 3) * self._free * (1 - share)
         return 1 / (max(share, _LEAST_SHARE) ** 2 / (self._imputations - 1) + 1 / observed)
 
@@ -47,16 +50,18 @@ class Inference:
             se, share = float(np.sqrt(own + more)), float(more / (own + more or 1))
             df, has_interval = self._degrees_of_freedom(share), self.has_intervals and se > 0
             margin = se * quantile_95(df)
-            low, high = (ratio_from_log(estimate + step) if has_interval else None for step in (-margin, margin))
+            shown = ratio_from_log if self._ratio else float
+            low, high = (shown(estimate + step) if has_interval else None for step in (-margin, margin))
+            ratios = {"odds_ratio": None} | ({self._ratio.replace(" ", "_"): shown(estimate)} if self._ratio else {})
             found.append(
                 Coefficient(
                     estimate=estimate,
                     se=None if self._penalty.lasso else se,
-                    odds_ratio=ratio_from_log(estimate),
+                    **ratios,
                     interval=(low, high),
                     p=two_sided_p(estimate / se, df) if has_interval else None,
                     df=df,
-                    fmi=df and share + (1 - share) * 2 / (df + 3),
+                    fmi=share + (1 - share) * 2 / (df + 3) if df and self._imputations else None,
                 )
             )
         return found

@@ -8,7 +8,7 @@ import numpy as np
 
 from common.analysis.intervals import wilson
 from common.privacy.small_counts import is_small
-from common.study.outcome_kinds import ManyClasses, OutcomeKind, TwoClasses
+from common.study.outcome_kinds import Classes, ManyClasses, TwoClasses
 from common.values import Array
 from server.publication.cells import lower_bound, margins_give_away
 from server.results import Rates
@@ -42,7 +42,7 @@ def _add_shares(shares: Mapping[str, tuple[int, int]], found: dict[str, Any]) ->
 
 
 @singledispatch
-def add_rates(kind: OutcomeKind, confusion: Array, min_cell: int, found: dict[str, Any]) -> ClassRates:
+def add_rates(kind: Classes, confusion: Array, min_cell: int, found: dict[str, Any]) -> ClassRates:
     """Adds the overall rates to `found`, and returns each class's if they may be shown."""
     raise NotImplementedError
 

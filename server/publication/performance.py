@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from common.analysis.evaluation.bands import Bands
-from common.analysis.evaluation.measurement import Measured
-from common.analysis.intervals import around
+from common.analysis.evaluation.measurement import Measured, NumberErrors
+from common.analysis.intervals import Z95, Interval, around, wilson
 from common.privacy.small_counts import is_small
-from server.publication.cells import band_starts
+from server.publication.cells import band_starts, lower_bound
 from server.publication.outcome_rates import add_rates
 from server.publication.smoothing import smooth_calibration
 from server.results import ClassPerformance, Curve, Performance
+from server.results.regression import Band
 
 _CURVE_POINTS = 200
 _FEW_VALUES = 30
+_POSSIBLE = {"c_index": (0, 1), "uno_c": (0, 1), "r2": (-np.inf, 1), "rmse": (0, np.inf), "mae": (0, np.inf)}
 
 
 def _curve(bands: Bands, min_cell: int, divide_at: int) -> Curve:
@@ -70,15 +72,71 @@ def _discrimination(bands: Bands, is_probability: bool) -> dict[str, Any]:
     return found
 
 
+def has_small_counts(measured: Measured, min_cell: int) -> bool:
+    followed = measured.followed
+    counts = np.array([followed.events, followed.patients - followed.events]) if followed else measured.classes
+    return bool(is_small(counts, min_cell).any())
+
+
+def _others(measured: Measured) -> tuple[dict[str, float], dict[str, Interval]]:
+    intervals = {}
+    for name, (value, variance) in measured.others.items():
+        if math.isfinite(variance):
+            low, high = np.clip(around(value, variance), *_POSSIBLE.get(name, (-np.inf, np.inf))).tolist()
+            intervals[name] = low, high
+    return {name: one.value for name, one in measured.others.items()}, intervals
+
+
+def _agreement(errors: NumberErrors) -> Band | None:
+    if len(bands := errors.bands[errors.bands[:, 0] > 1]) < 2:
+        return None
+    predicted, observed, squares = bands[:, 1:].T / bands[:, 0]
+    margin = Z95 * np.sqrt(np.maximum(squares - observed**2, 0) / (bands[:, 0] - 1))
+    x, y, low, high = errors.scaling.centre + errors.scaling.unit * np.array(
+        [predicted, observed, observed - margin, observed + margin]
+    )
+    return Band(x=x, y=y, low=low, high=high)
+
+
+def _of_a_number(measured: Measured, errors: NumberErrors, min_cell: int) -> Performance:
+    if is_small(errors.patients, min_cell):
+        return Performance(n=None, hidden=True)
+    (values, intervals), at_least = _others(measured), {}
+    inside = round(values.get("coverage", 0) * errors.patients)
+    if is_small(np.array([inside, errors.patients - inside]), min_cell).any():
+        del values["coverage"], intervals["coverage"]
+        if (bound := lower_bound(inside, errors.patients - inside, min_cell)) is not None:
+            at_least["coverage"] = bound
+    elif "coverage" in values:
+        intervals["coverage"] = wilson(inside, errors.patients)
+    return Performance(
+        n=errors.patients, **values, intervals=intervals, at_least=at_least, agreement=_agreement(errors)
+    )
+
+
 def performance(measured: Measured, min_cell: int, *, brief: bool = False) -> Performance:
     """`brief` leaves out curves and the threshold's counts, for a slice that lies within a published one."""
+    if measured.errors:
+        return _of_a_number(measured, measured.errors, min_cell)
+    if not (followed := measured.followed):
+        return _of_classes(measured, min_cell, brief=brief)
+    if has_small_counts(measured, min_cell):
+        return Performance(n=None if is_small(followed.patients, min_cell) else followed.patients, hidden=True)
+    # A count is an estimate here, and may rest on fewer patients than it says.
+    found = _of_classes(measured, min_cell * round(measured.series[0].inflation[1]) if min_cell > 1 else 1, brief=brief)
+    intervals = {name: one for name, one in found.intervals.items() if name.startswith(("auc", "observed", "calib"))}
+    values, more = _others(measured)
+    return found.model_copy(update={"n": followed.patients, "confusion": None, "intervals": intervals | more, **values})
+
+
+def _of_classes(measured: Measured, min_cell: int, *, brief: bool) -> Performance:
     counts, total = measured.classes, int(measured.classes.sum())
     if not total or is_small(counts, min_cell).any():
         return Performance(n=None if is_small(total, min_cell) else total, hidden=total > 0)
     if (digits := digits_allowed(measured, min_cell)) == 0:
         return Performance(n=total, classes=tuple(counts.tolist()), hidden=True)
     found: dict[str, Any] = {"n": total, "classes": counts.tolist(), "intervals": {}}
-    kind, rates, by_class = measured.kind, {}, {}
+    kind, rates, by_class = measured.kind.judged, {}, {}
     if not brief and measured.confusion is not None:
         found["hidden"] = bool(is_small(measured.confusion, min_cell).any())
         rates = add_rates(kind, measured.confusion, min_cell, found)
@@ -91,7 +149,8 @@ def performance(measured: Measured, min_cell: int, *, brief: bool = False) -> Pe
         if bands.estimable and not brief:
             published = measured.threshold is not None and "confusion" in found
             own["curve"] = _curve(bands, min_cell, bands.first_band_at(measured.threshold or 0) if published else 0)
-            own["calibration"] = smooth_calibration(bands, min_cell) if measured.is_probability and not digits else None
+            if measured.is_probability and not digits and (smooth := smooth_calibration(bands, min_cell)):
+                own["calibration"], found["ici"] = smooth[0], smooth[1] if kind.has_threshold else None
         by_class[kind.classes[place]] = ClassPerformance(**own)
     if all(bands.estimable for bands in measured.series):
         found |= {name: np.mean([getattr(one, name) for one in by_class.values()]) for name in ("auc", "auprc")}

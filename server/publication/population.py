@@ -7,6 +7,7 @@ import numpy as np
 from common.analysis.analyse import Analysis
 from common.analysis.moments import Spread, level_counts
 from common.analysis.overview import Overview, OwnPatients
+from common.analysis.quantiles import Cells
 from common.privacy.small_counts import is_small, withheld_rows
 from common.study import Study
 from common.study.features import Feature
@@ -49,7 +50,7 @@ def hospitals_to_hide(own: Mapping[str, OwnPatients], judged: int, min_cell: int
     """One decision for Table 1's outcomes and for each hospital's performance, since either would undo the other's."""
     if not own:
         return {}
-    table = np.array([[*counts[judged], *(counts.sum(axis=0) - counts[judged])] for counts, _ in own.values()])
+    table = np.array([[*counts[judged], *(counts.sum(axis=0) - counts[judged])] for counts, *_ in own.values()])
     tiny = withheld_rows(table.sum(axis=1, keepdims=True), min_cell)
     return dict(zip(own, withheld_rows(table, min_cell, tiny).tolist(), strict=True))
 
@@ -66,15 +67,21 @@ def _described(
         return Described(
             missing=counts[-1], counts=dict(zip(feature.levels or ("yes", "no"), counts[:-1], strict=True))
         )
-    present = int(spread.present[place])
-    if present < max(min_cell, 2) or place in overview.omitted:
+    if place in overview.omitted:
         return Described(missing=counts[-1])
+    return _number(
+        counts[-1], spread, place, overview.cells.get(place) if spread is overview.spread else None, min_cell
+    )
+
+
+def _number(missing: int | None, spread: Spread, place: int, cells: Cells | None, min_cell: int) -> Described:
+    if (present := int(spread.present[place])) < max(min_cell, 2):
+        return Described(missing=missing)
     quartiles, sd = None, spread.deviation[place] * (present / (present - 1)) ** 0.5
-    if spread is overview.spread and (cells := overview.cells.get(place)) and present >= 4 * min_cell:
+    if cells and present >= 4 * min_cell:
         lower, median, upper = (_rounded(cells.quantile(share), sd) for share in (0.25, 0.5, 0.75))
         quartiles = (lower, median, upper)
-    mean = _rounded(spread.mean[place], sd)
-    return Described(missing=counts[-1], mean=mean, sd=_rounded(sd, sd), quartiles=quartiles)
+    return Described(missing=missing, mean=_rounded(spread.mean[place], sd), sd=_rounded(sd, sd), quartiles=quartiles)
 
 
 def describe(analysis: Analysis, outcomes_hidden: Mapping[str, bool]) -> tuple[Population, dict[str, Population]]:
@@ -105,11 +112,14 @@ def describe(analysis: Analysis, outcomes_hidden: Mapping[str, bool]) -> tuple[P
 
     # Each part's outcomes are published with its metrics, so the total would give away those of a part that hides them.
     part_hides = bool(is_small(census, min_cell).any())
-    return Population(n=total, outcome=outcome(census, part_hides), variables=pooled), {
+    response = overview.outcome and _number(0, overview.outcome.spread, 0, overview.outcome.cells, min_cell)
+    own_responses = {name: one.outcome and _number(0, one.outcome, 0, None, min_cell) for name, one in own.items()}
+    return Population(n=total, outcome=outcome(census, part_hides), variables=pooled, response=response), {
         name: Population(
             n=None if tiny else int(size),
             outcome=outcome(own[name].classes, part_hides or bool(tiny) or outcomes_hidden[name]),
             variables=by_hospital[name],
+            response=Described(missing=0) if response and tiny else own_responses[name],
         )
         for name, size, tiny in zip(own, sizes, size_hidden, strict=True)
     }

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from importlib.metadata import version
 from typing import Literal, NamedTuple
 
@@ -12,16 +13,19 @@ from common.analysis.fitting import Loss
 from common.analysis.updating import BEFORE
 from common.parts import Part
 from common.protocol.plan import STOCK_FLOWER
+from common.study.outcome_numbers import NumberOutcome
+from common.study.outcome_survival import Survival
 from server.publication.assessment import ShownAssessment
 from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
 from server.publication.cautions import cautions, driven_by_extremes, miscalibration
 from server.publication.explanation import explanation, withheld_importance
 from server.publication.folds import cross_validation
 from server.publication.inputs import blank_everywhere, input_cautions
+from server.publication.over_time import over_time
 from server.publication.population import describe, hospitals_to_hide, patient_flow
 from server.publication.regression import regression, regression_cautions
 from server.publication.resampling import bootstrap_results, updating
-from server.results import Comparison, Cost, Performance, Results, StudyFacts, Timing
+from server.results import Comparison, Cost, NumberFacts, Performance, Results, StudyFacts, Timing
 
 _PACKAGES = ("consilium", "flwr", "numpy", "torch", "xgboost" if sys.platform == "darwin" else "xgboost-cpu", "shap")
 
@@ -85,6 +89,7 @@ def _warnings(analysis: Analysis, of_regression: Iterable[str], *, has_sample_si
             predictors,
             assessment.judged_on,
             assessment.thresholds[analysis.label],
+            needed=study.kind.needed_classes,
             is_corrected=bool(analysis.bootstrapped),
         ),
     )
@@ -117,10 +122,14 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         "saved model" if plan.given_threshold and not settings.threshold else "settings"
     )
     (coefficients, fitted), metrics = regression(analysis), shown.metrics(label)
+    kind = main.model.kind_for(study)
     return Results(
         run=circumstances.run,
         study=StudyFacts(
-            **{key: getattr(study, key) for key in ("name", "description", "synthetic", "digest", "classes")},
+            **{key: getattr(study, key) for key in ("name", "description", "synthetic", "digest")},
+            classes=(kind.judged if isinstance(kind, Survival) else kind).classes,
+            number=NumberFacts(unit=kind.unit, link=kind.link) if isinstance(kind, NumberOutcome) else None,
+            follow_up=asdict(kind) if isinstance(kind, Survival) else None,
             outcome=study.outcome.column,
             label=study.outcome.label,
             units={feature.name: feature.unit for feature in study.features if feature.unit},
@@ -131,7 +140,7 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         simulated=circumstances.simulated,
         versions={package: version(package) for package in _PACKAGES},
         model=label,
-        predictors=int(main.estimates.beta[:, 1:].any(axis=0).sum())
+        predictors=int(main.estimates.beta[:, -len(main.model.design.estimated) :].any(axis=0).sum())
         if main.estimates
         else len(main.model.design.terms),
         threshold=threshold,
@@ -146,7 +155,8 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
             name: _comparison(analysis, shown, name, circumstances.training(name))
             for name in list(assessment.measured)[1:]
         },
-        subgroups=shown.subgroups(subgroups_naming(study, doubled)),
+        subgroups=(subgroups := shown.subgroups(subgroups_naming(study, doubled))),
+        over_time=over_time(analysis, subgroups),
         by_hospital=shown.by_hospital(hidden),
         cross_validation=cross_validation(analysis.development.folds, min_cell),
         explanation=explanation(analysis, withheld),

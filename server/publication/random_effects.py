@@ -24,14 +24,23 @@ def _summary(estimates: list[tuple[float, float]], back: Callable[[float], float
     return RandomEffects(estimate=back(mean), interval=(back(low), back(high)), tau2=tau2, i2=i2, hospitals=len(values))
 
 
-def summarise_auc(hospitals: Iterable[Bands]) -> RandomEffects | None:
-    """A hospital whose AUC is 0 or 1 has no variance on the logit scale, and is left out."""
-    logits = [
-        (math.log(bands.auc / (1 - bands.auc)), bands.auc_variance / (bands.auc * (1 - bands.auc)) ** 2)
-        for bands in hospitals
-        if bands.estimable and bands.auc_variance and 1e-12 < bands.auc < 1 - 1e-12
-    ]
+SUMMARISED = ("c_index", "rmse", "calibration_intercept")
+"""Besides the AUC and observed over expected."""
+
+
+def summarise(measure: str, hospitals: Iterable[tuple[float, float]]) -> RandomEffects | None:
+    """An area is taken as its logit, and an error as its logarithm. A hospital with no variance there is left out."""
+    known = [(value, variance) for value, variance in hospitals if variance > 0]
+    if measure == "rmse":
+        return _summary([(math.log(value), variance / value**2) for value, variance in known if value], math.exp)
+    if measure == "calibration_intercept":
+        return _summary(known, float)
+    logits = [(math.log(a / (1 - a)), variance / (a * (1 - a)) ** 2) for a, variance in known if 1e-12 < a < 1 - 1e-12]
     return _summary(logits, lambda logit: 1 / (1 + math.exp(-logit)))
+
+
+def summarise_auc(hospitals: Iterable[Bands]) -> RandomEffects | None:
+    return summarise("auc", [(bands.auc, bands.auc_variance or 0) for bands in hospitals if bands.estimable])
 
 
 def summarise_observed_expected(hospitals: Iterable[Bands]) -> RandomEffects | None:

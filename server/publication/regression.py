@@ -11,6 +11,7 @@ from common.analysis.imputation.equations import MOST_LEVELS
 from common.models.design import Design
 from common.models.predictors import LinearModel
 from common.study import Study
+from common.study.outcome_survival import Survival
 from common.values import Array
 from server.publication.effects import Effects, joint_tests
 from server.publication.inference import Inference
@@ -27,7 +28,18 @@ def _names(study: Study, design: Design) -> list[str]:
 def _to_own_units(study: Study, design: Design) -> Array:
     one = np.diag(np.concatenate([[1], 1 / design.scales]))
     one[0, 1:] = -design.centres / design.scales
-    return np.kron(np.eye(len(study.classes) - 1), one)
+    return np.kron(np.eye(study.kind.equations), one)
+
+
+def _baseline_risks(study: Study, model: LinearModel) -> dict[str, list[float]]:
+    if not model.baseline or not isinstance(study.kind, Survival):
+        return {}
+    levels, feature = np.unique(model.baseline.strata), model.design.strata
+    risks = [
+        model.baseline.risks(np.zeros((study.kind.margins, len(levels))), levels, one) for one in study.kind.horizons
+    ]
+    names = ["" if feature is None else study.features[feature].in_words(level) for level in levels.tolist()]
+    return dict(zip(names, np.transpose(risks).tolist(), strict=True))
 
 
 def _described(study: Study, model: LinearModel) -> Regression:
@@ -41,6 +53,7 @@ def _described(study: Study, model: LinearModel) -> Regression:
     }
     entangled = {term.name for term in design.terms if term.feature in involved or term.is_offset}
     return Regression(
+        baseline_risks=_baseline_risks(study, model),
         equation=dict(zip(names, weights.tolist(), strict=True)),
         knots={
             term.name.rstrip("'"): term.transform.knots
@@ -88,11 +101,19 @@ def regression(analysis: Analysis) -> tuple[dict[str, Coefficient], Regression |
         return {}, None
     if estimates is None:
         return {}, _described(study, model) if analysis.plan.saved else None
+    kind = model.kind_for(study)
     classes, formula = analysis.overview.census["train"], settings.candidates[analysis.label].formula
-    inference = Inference(estimates, int(classes.sum()))
-    effects = Effects(study, analysis.overview, design, inference, estimates.thin_cells, settings.min_cell)
-    parameters, has_size = len(design.estimated), study.kind.has_threshold
-    return _coefficients(study, design, inference), _described(study, model).model_copy(
+    inference = Inference(estimates, int(classes.sum()), len(design.estimated), kind.ratio)
+    effects = Effects(study, kind, analysis.overview, design, inference, estimates.thin_cells, settings.min_cell)
+    parameters, has_size = len(design.estimated), study.kind.has_threshold and not model.baseline
+    coefficients, proportionality = _coefficients(study, design, inference), []
+    if model.baseline:
+        coefficients = {name: one for place, (name, one) in enumerate(coefficients.items()) if place % (1 + parameters)}
+    if estimates.trend is not None:
+        trend = estimates.model_copy(update={"beta": estimates.trend, "between": None})
+        tests = joint_tests(study, design, Inference(trend, int(classes.sum()), parameters, None))
+        proportionality = [one for one in tests if one.part == "all"]
+    return coefficients, _described(study, model).model_copy(
         update={
             "formula": formula and " ".join(study.formulas[formula].split()),
             "penalty": estimates.penalty,
@@ -101,6 +122,7 @@ def regression(analysis: Analysis) -> tuple[dict[str, Coefficient], Regression |
             "mean_filled": tuple(study.features[feature].name for feature in _mean_filled(analysis, estimates, 1)),
             "by_person": estimates.by_person is not None,
             "tests": tuple(joint_tests(study, design, inference)) if inference.has_intervals else (),
+            "proportionality": tuple(proportionality),
             "contrasts": tuple(effects.contrasts()),
             "effects": effects.curves(),
             "sample_size": sample_size(classes, parameters, estimates.log_likelihood) if has_size else None,
@@ -135,6 +157,11 @@ def regression_cautions(
             f"Not imputed, since they have over {MOST_LEVELS} levels or too few values, and so given their mean, which "
             f"biases coefficients: {', '.join(study.features[one].name for one in left)}. Merge levels, or remove them."
         )
+    if changing := [one.of for one in found.proportionality[:-1] if one.p * len(found.proportionality) < 0.01]:
+        yield (
+            f"The hazard ratios of these change with time, so each is an average over the follow-up: "
+            f"{', '.join(changing)}. Check the calibration at each horizon, or use strata() or `until`."
+        )
     if found.by_person:
         yield (
             "Some patients have several stays. The coefficients' intervals allow for that; those of performance, and "
@@ -152,5 +179,5 @@ def regression_cautions(
             f"Up to {most:.0%} of the information on a coefficient is missing. For figures that another seed would "
             f"repeat, use imputations={10 * int(10 * most + 1)}."
         )
-    if estimates.penalty.lasso and not estimates.beta[:, 1:].any():
+    if estimates.penalty.lasso and not estimates.beta[:, -len(analysis.main.model.design.estimated) :].any():
         yield "The penalty has set every coefficient to 0, so the model gives everyone the same risk."

@@ -5,6 +5,7 @@ import numpy as np
 from common.analysis.analyse import Analysis
 from common.analysis.intervals import around
 from common.models.log_odds import risk_of
+from common.models.numbers import Scaling
 from common.values import Array
 from server.results import Cost, Performance
 from server.results.regression import Band, Bootstrap, Optimism, Updating
@@ -20,15 +21,17 @@ def _optimism(apparent: float | None, values: Array) -> Optimism | None:
     )
 
 
-def _instability(bands: Array) -> Band:
-    risks, low, high = ([float(f"{risk:.3g}") for risk in some] for some in risk_of(bands.T))
+def _instability(bands: Array, standard: Scaling | None) -> Band:
+    shown = standard.centre + standard.unit * bands.T if standard else risk_of(bands.T)
+    risks, low, high = ([float(f"{risk:.{5 if standard else 3}g}") for risk in some] for some in shown)
     return Band(x=risks, y=risks, low=low, high=high)
 
 
 def bootstrap_results(analysis: Analysis, apparent: Performance, cost: Cost) -> Bootstrap | None:
     if (found := analysis.bootstrapped) is None:
         return None
-    kind = analysis.plan.study.kind
+    kind, errors = (train := analysis.assessment.main["train"]).kind, train.errors
+    standard = errors.scaling if errors else None
     measures = {
         name: _optimism(getattr(apparent, name), found.measures[name])
         for name in kind.measures
@@ -37,8 +40,10 @@ def bootstrap_results(analysis: Analysis, apparent: Performance, cost: Cost) -> 
     return Bootstrap(
         samples=analysis.plan.settings.bootstrap,
         measures={name: one for name, one in measures.items() if one},
-        instability=dict(zip(kind.modelled_names, map(_instability, found.bands), strict=True)),
-        mean_error=dict(zip(kind.modelled_names, found.errors.tolist(), strict=True)),
+        instability=dict(zip(kind.modelled_names, (_instability(one, standard) for one in found.bands), strict=True)),
+        mean_error=dict(
+            zip(kind.modelled_names, (found.errors * (standard.unit if standard else 1)).tolist(), strict=True)
+        ),
         seconds=cost.seconds,
         round_trips=cost.traffic.round_trips,
     )
@@ -48,7 +53,7 @@ def updating(analysis: Analysis) -> Updating | None:
     if (method := analysis.plan.settings.update) is None or analysis.plan.saved is None:
         return None
     intercepts, slope = analysis.development.recalibration or ([], None)
-    pairs = zip(analysis.plan.study.classes[1:], intercepts, strict=False)
+    pairs = zip(analysis.plan.study.classes[-len(intercepts) :], intercepts, strict=False)
     return Updating(
         of=analysis.plan.saved.label,
         method=method,

@@ -24,8 +24,11 @@ def _fitted(table: Array, events: Array, patients: Array) -> tuple[Array, Array]
     return None
 
 
-def smooth_calibration(bands: Bands, min_cell: int) -> Band | None:
-    """To three digits, and over all but the last few patients at each end, so that it gives no count away."""
+def smooth_calibration(bands: Bands, min_cell: int) -> tuple[Band, float] | None:
+    """The curve, and its mean distance from the predicted risks (Austin and Steyerberg's ICI).
+
+    To three digits, and over all but the last few patients at each end, so that it gives no count away.
+    """
     rarer, patients = min(bands.events, bands.others), bands.counts.sum(axis=1)
     if rarer < max(_FEWEST_EVENTS, 3 * min_cell) or np.count_nonzero(patients) < _FEWEST_BANDS:
         return None
@@ -44,7 +47,8 @@ def smooth_calibration(bands: Bands, min_cell: int) -> Band | None:
     if not (found := _fitted(terms(log_odds), bands.counts[used, 1], patients[used])):
         return None
     table = terms(log_odds_of(grid))
-    line, margin = table @ found[0], Z95 * np.sqrt(((table @ found[1]) * table).sum(axis=1))
+    line, margin = table @ found[0], Z95 * np.sqrt(((table @ found[1]) * table).sum(axis=1) * bands.of_a_rate)
     curves = (grid, risk_of(line), risk_of(line - margin), risk_of(line + margin))
     x, y, low, high = ([float(f"{value:.3g}") for value in curve] for curve in curves)
-    return Band(x=x, y=y, low=low, high=high)
+    distance = np.average(np.abs(risk_of(terms(log_odds) @ found[0]) - means), weights=patients[used])
+    return Band(x=x, y=y, low=low, high=high), float(f"{distance:.3g}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from server.report import model, overview, patients, resampling, validation
+from server.report import model, over_time, overview, patients, resampling, validation
 from server.report.methods import methods_section, record_section
 from server.report.page import Page
 from server.results import Results
@@ -16,6 +16,7 @@ def write_report(results: Results, out: Path) -> None:
         overview.summary_section(results),
         patients.patients_section(results),
         validation.performance_section(results),
+        over_time.over_time_section(results),
         resampling.bootstrap_section(results),
         resampling.updating_section(results),
         validation.comparison_section(results),

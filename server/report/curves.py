@@ -136,7 +136,7 @@ def loss_panel(title: str, losses: Sequence[Loss]) -> Panel:
         known = {step: loss for step, one in enumerate(losses) if (loss := getattr(one, field)) is not None}
         if known:
             lines.append(Line(label, list(known), list(known.values()), style))
-    return Panel(title, "Round", "Log loss", lines, None, None, whole_x=True)
+    return Panel(title, "Round", "Mean loss", lines, None, None, whole_x=True)
 
 
 def band_line(label: str, band: Band, style: int, value: str = "") -> Line:

@@ -8,6 +8,11 @@ from server.results import Comparison, Performance, Results
 
 PART_NAMES: dict[Part, str] = {"train": "Training", "validation": "Validation", "test": "Test"}
 NAMES = {
+    "c_index": "Harrell's C",
+    "uno_c": "Uno's C",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "Mean absolute error",
     "auc": "AUC",
     "auprc": "AUPRC",
     "accuracy": "Accuracy",
@@ -20,7 +25,13 @@ NAMES = {
     "observed_expected": "Observed / expected",
     "calibration_intercept": "Calibration intercept",
     "calibration_slope": "Calibration slope",
+    "hazard_slope": "Calibration slope, by Cox regression",
+    "ici": "Integrated calibration index",
+    "coverage": "Inside the 95% prediction interval",
 }
+
+
+_RANKING = ("auc", "c_index", "rmse")
 
 
 def measure(performance: Performance, name: str, *, interval: bool = True) -> Cell:
@@ -45,10 +56,10 @@ def class_counts(performance: Performance, classes: Sequence[str]) -> list[Cell]
 def performance_table(results: Results, titles: Mapping[str, str], note: str) -> Table:
     classes, parts = results.study.classes, parts_shown(results)
     columns = [results.metrics[part] for part in parts]
-    counts = zip(classes, *(class_counts(one, classes) for one in columns), strict=True)
+    counts = () if results.study.number else zip(classes, *(class_counts(one, classes) for one in columns), strict=True)
     rows: list[Row] = [["Patients", *(count(one.n) for one in columns)]]
     rows += [[results.study.class_title(name), *cells] for name, *cells in counts]
-    rows += [[titles[name], *(measure(one, name) for one in columns)] for name in results.study.kind.measures]
+    rows += [[titles[name], *(measure(one, name) for one in columns)] for name in of_this_kind(results, NAMES)]
     header = ["Measure", *(PART_NAMES[part] for part in parts)]
     return Table("performance", "Performance, with 95% intervals", header, rows, note)
 
@@ -67,17 +78,21 @@ def predictors_table(
     name: str, caption: str, predictors: Mapping[str, Performance], measures: Sequence[str], note: str = ""
 ) -> Table:
     rows: list[Row] = [
-        [label, *(measure(one, key, interval=key == "auc") for key in measures)] for label, one in predictors.items()
+        [label, *(measure(one, key, interval=key in _RANKING) for key in measures)] for label, one in predictors.items()
     ]
     return Table(name, caption, ["Predictor", *(NAMES[key] for key in measures)], rows, note)
 
 
-def delong_table(name: str, main: str, others: Mapping[str, Comparison], part: Part) -> Table | None:
-    rows: list[Row] = [
-        [label, outcome, number(one.auc, one.interval, form="+.4f"), p_value(one.p)]
+def difference_rows(others: Mapping[str, Comparison], part: Part, name: str) -> list[Row]:
+    return [
+        [label, outcome, number(getattr(one, name), one.interval, form="+.4f"), p_value(one.p)]
         for label, other in others.items()
         for outcome, one in other.versus.get(part, {}).items()
     ]
+
+
+def delong_table(name: str, main: str, others: Mapping[str, Comparison], part: Part) -> Table | None:
+    rows = difference_rows(others, part, "auc")
     caption = f"The lead of {main} in AUC, {PART_NAMES[part].lower()} patients"
     note = "DeLong's paired test, two-sided, not adjusted for multiple comparisons."
     return Table(name, caption, ["Against", "Outcome", "Difference in AUC", "p"], rows, note, 2) if rows else None
@@ -104,4 +119,4 @@ def judged_patients(results: Results) -> str:
 
 def of_this_kind(results: Results, measures: Iterable[str]) -> list[str]:
     """Those that the study's kind of outcome has."""
-    return [name for name in measures if name in results.study.kind.measures]
+    return [name for name in measures if name in results.study.fitted.measures]

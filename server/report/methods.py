@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from common.protocol.plan import TRUSTS_THE_COORDINATOR
 from common.settings import BoostSettings, Candidate, GlmSettings, NetworkSettings
 from server.report.measures import PART_NAMES
-from server.report.overview import MODEL_NAMES, several
+from server.report.outcome_wording import wording_for
+from server.report.overview import model_name, several
 from server.report.page import Section
 from server.report.regression_methods import MEAN_IMPUTED, bootstrap_methods, regression_methods, update_methods
 from server.report.tables import Table, size
@@ -54,13 +55,14 @@ def _descent(model: NetworkSettings) -> str:
 def _network(results: Results, candidate: Candidate, model: NetworkSettings) -> Iterator[str]:
     strategy, guided = candidate.strategy, candidate.averaging == "guided"
     layers = f" with hidden layers of {', '.join(map(str, model.hidden))}" if model.hidden else ""
+    layers += ", with batch normalisation," * model.batch_norm
     name = {"fedavg": "FedAvg", "fedprox": f"FedProx (mu {strategy.mu:g})", "fedbn": "FedBN"}[strategy.name]
     work = several(model.epochs, "epoch") if model.epochs else several(model.steps, "step")
     who = "every hospital" if strategy.fraction == 1 else f"a random {100 * strategy.fraction:g}% of the hospitals"
     how = "in coordinates whitened by the pooled curvature" if guided and model.is_linear else _descent(model)
     yield from _preprocessing(results, candidate)
     yield (
-        f"A {MODEL_NAMES[model.name]}{layers}{', with batch normalisation,' if model.batch_norm else ''} was trained "
+        f"A {model_name(results, model.name)}{layers} was trained "
         f"by {name} for up to {several(model.rounds, 'round')}. In a round, {who} took {work} of stochastic gradient "
         f"descent (batches of {model.batch_size}, {how}), and the weights were averaged by sample size."
     )
@@ -73,7 +75,8 @@ def _network(results: Results, candidate: Candidate, model: NetworkSettings) -> 
     if model.is_linear:
         yield f"The regression had {ridge}."
     else:
-        yield f"The network's output was added to the log-odds of a logistic regression fitted first, with {ridge}."
+        first = model_name(results, "logistic")
+        yield f"The network's output was added to that of a {first} fitted first, with {ridge}."
 
 
 def _training(results: Results, candidate: Candidate) -> Iterator[str]:
@@ -103,6 +106,11 @@ def _training(results: Results, candidate: Candidate) -> Iterator[str]:
             f"{model.shrinkage:g}) were fitted to sums with added noise, on up to {model.max_bin} even bins over each "
             "number's declared range."
         )
+    if not isinstance(model, GlmSettings) and results.study.number:
+        yield "The loss was the squared error of the standardised outcome."
+    if not isinstance(model, GlmSettings) and results.study.follow_up:
+        source = "the noisy survey" if results.privacy else "the training patients, given the model"
+        yield f"Hazards were proportional, over a baseline that is constant in bands of time and came from {source}."
     patience = model.early_stopping if isinstance(model, NetworkSettings | BoostSettings) else 0
     if patience and results.metrics["validation"].n != 0:
         yield f"Training was to stop after {several(patience, 'round')} without a lower validation loss."
@@ -120,13 +128,7 @@ def _judging(results: Results) -> Iterator[str]:
     elif source:
         origin = "came with the saved model" if source == "saved model" else "was not fitted to these patients"
         yield f"The threshold, {results.threshold:.3g}, {origin}."
-    yield (
-        "Every measure was computed over the pooled patients, from sums; "
-        "areas under curves come from grouped scores, so they are approximate where events are few. "
-        "Intervals are 95%: DeLong's for the AUC, Wilson's for proportions, and Wald's for calibration."
-    )
-    if results.comparisons:
-        yield "Other predictors were judged on the same patients, and their AUCs compared by DeLong's paired test."
+    yield from wording_for(results).methods()
     if results.cross_validation:
         kind = "Leave-one-hospital-out" if settings.folds == "hospitals" else f"{settings.folds}-fold"
         yield f"{kind} cross-validation repeated imputation, scaling and all that learns from outcomes in each fold."

@@ -44,7 +44,7 @@ def model_section(results: Results) -> Section:
     return Section("The model", blocks)
 
 
-def importance_plot(name: str, explanation: Explanation) -> Plot | None:
+def importance_plot(name: str, explanation: Explanation, scale: str = "log-odds") -> Plot | None:
     top = dict(list(explanation.importance.items())[:_FEATURES_DRAWN])
     caption = (
         f"How far each feature moves a prediction, on average, in {'a sample of ' if explanation.sampled else ''}"
@@ -52,7 +52,7 @@ def importance_plot(name: str, explanation: Explanation) -> Plot | None:
         "This describes the model, and is no evidence of cause."
     )
     return bar_plot(
-        name, caption, [Bars("Pooled importance", "Mean absolute SHAP value (log-odds)", top)], explanation.classes
+        name, caption, [Bars("Pooled importance", f"Mean absolute SHAP value ({scale})", top)], explanation.classes
     )
 
 
@@ -86,7 +86,7 @@ def explanation_section(results: Results) -> Section:
     return Section(
         "Explanations",
         [
-            importance_plot("importance", found),
+            importance_plot("importance", found, results.study.fitted.scale),
             agreement_table(found),
             Table("importance", "Mean absolute SHAP value of every feature", header, rows),
             "Figures that show single patients (beeswarm, dependence and waterfall plots) stay at each hospital.",

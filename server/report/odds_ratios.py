@@ -46,8 +46,9 @@ class _Term(NamedTuple):
         return words(f"{value} ({low} to {high})" if self.margin else value)
 
 
-def ratio_cell(effect: Coefficient) -> Cell:
-    return _Term.of(effect).cell()
+def effect_cell(effect: Coefficient, *, is_ratio: bool) -> Cell:
+    term = _Term.of(effect)
+    return term.cell() if is_ratio else number(term.estimate, term.logs[1:] if term.margin else None, form=_FORM)
 
 
 def _power_of_ten(reach: float) -> int:
@@ -62,7 +63,7 @@ def _per(power: int, unit: str | None) -> str:
 
 def _terms(results: Results) -> dict[str, _Term]:
     """By label. With more than two classes, a number has one step for all of them."""
-    prefixes = results.study.kind.term_prefixes()
+    prefixes = results.study.fitted.term_prefixes()
     numbers = {
         prefix + name: (prefix, name)
         for name, described in results.patients.variables.items()
@@ -84,19 +85,23 @@ def _terms(results: Results) -> dict[str, _Term]:
 
 
 def odds_ratios(results: Results) -> list[Block | None]:
-    """Of the terms that are neither curved nor in an interaction."""
-    terms = _terms(results)
-    each_class = len(terms) // (len(results.study.classes) - 1)
-    slopes = [label for place, label in enumerate(terms) if place % each_class]  # Each class's intercept comes first.
-    if not slopes:
+    """Or hazard or mean ratios. Of the terms that are neither curved nor in an interaction."""
+    terms, kind = _terms(results), results.study.fitted
+    if not kind.ratio:
         return []
+    each_class, has_intercepts = len(terms) // kind.equations, not results.study.follow_up
+    # Each class's intercept comes first.
+    if not (slopes := [label for place, label in enumerate(terms) if place % each_class or not has_intercepts]):
+        return []
+    title, scale, name = kind.ratio.capitalize(), kind.scale.capitalize(), f"{kind.ratio.replace(' ', '-')}s"
     step = "for one of each variable's own units, or for the step that its row names"
-    note = f"Each figure is {step}. An intercept's row gives the odds where every term is 0."
+    note = (
+        f"Each figure is {step}."
+        + f" An intercept's row gives the {kind.ratio.split()[0]} where every term is 0." * has_intercepts
+    )
     if all(one.p is None for one in terms.values()):
         shrunk: list[Row] = [[label, one.cell(), number(one.estimate, form=_FORM)] for label, one in terms.items()]
-        return [
-            Table("odds-ratios", "Odds ratios, shrunk by the penalty", ["Term", "Odds ratio", "Log-odds"], shrunk, note)
-        ]
+        return [Table(name, f"{title}s, shrunk by the penalty", ["Term", title, scale], shrunk, note)]
     rows: list[Row] = [
         [label, one.cell(), p_value(one.p), number(one.estimate, form=_FORM), number(one.se, form=_FORM)]
         for label, one in terms.items()
@@ -104,11 +109,10 @@ def odds_ratios(results: Results) -> list[Block | None]:
     ratios = {label: ratio for label in slopes if (ratio := terms[label].ratio())}
     drawn = set(sorted(ratios, key=lambda label: terms[label].p or 0)[:_TERMS_DRAWN])
     estimates = {label: ratio for label, ratio in ratios.items() if label in drawn}
-    caption = f"Odds ratios with 95% intervals, {step}, the others held equal."
+    caption = f"{title}s with 95% intervals, {step}, the others held equal."
     if len(drawn) < len(slopes):
         caption += f" The {len(drawn)} terms with the smallest p are drawn."
-    header = ["Term", "Odds ratio", "p", "Log-odds", "Standard error"]
     return [
-        forest_plot("odds-ratios", caption, [ForestPanel("", "Odds ratio", estimates, 1, ratio=True)]),
-        Table("odds-ratios", "Odds ratios", header, rows, note),
+        forest_plot(name, caption, [ForestPanel("", title, estimates, 1, ratio=True)]),
+        Table(name, f"{title}s", ["Term", title, "p", scale, "Standard error"], rows, note),
     ]

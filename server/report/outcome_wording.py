@@ -1,16 +1,23 @@
 """What a report says and shows for each kind of outcome."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar
 
-from common.study.outcome_kinds import ManyClasses, OutcomeKind, TwoClasses
+from common.study.outcome_kinds import Classes, ManyClasses, OutcomeKind, TwoClasses
+from common.study.outcome_numbers import NumberOutcome
+from common.study.outcome_survival import Survival
 from server.report import curves, measures
-from server.report.lines import Panel
-from server.report.measures import NAMES, PART_NAMES, judged_patients, measure
+from server.report.canvas import Plot
+from server.report.lines import Panel, line_plot
+from server.report.measures import NAMES, PART_NAMES, measure
+from server.report.outcome_numbers import NumberWording
+from server.report.page import Block
+from server.report.rows import ForestPanel, ForestRow, forest_plot
 from server.report.tables import Cell, Row, Table, absent, count, number
-from server.results import Performance, Rates, Results
+from server.report.wording import SUMMARY, Wording, forest_rows
+from server.results import ByHospital, Performance, Rates, Results
 
 _CLINICAL_NAMES = {"precision": "Precision (positive predictive value)", "recall": "Recall (sensitivity)"}
 _MEANS = "A mean of precision, recall or F1 leaves out any class for which it is not estimable."
@@ -22,21 +29,11 @@ def _share(judged: Performance, name: str) -> str | None:
     return None if (value := getattr(judged, name)) is None else f"{value:.0%}"
 
 
-class Wording(ABC):
-    headline: ClassVar[dict[str, str]]
-    """Measures, by their titles."""
-    comparison_note: ClassVar[str] = ""
+class RiskWording(Wording):
+    compared = ("c_index", *Classes.headline, "specificity")
+    predicts = "risk"
     top_curve_note: str
     """For a figure that draws only the last class's curves."""
-    sweep_note: ClassVar[str] = ""
-
-    def __init__(self, results: Results) -> None:
-        self._results, self._classes = results, results.study.classes
-        self._judged, self._patients = results.metrics[results.judged_on], judged_patients(results)
-
-    @abstractmethod
-    def findings(self) -> Iterator[str]:
-        """The summary's sentences."""
 
     @abstractmethod
     def performance_tables(self) -> list[Table]: ...
@@ -53,8 +50,73 @@ class Wording(ABC):
         """Besides the ROC curves."""
         return []
 
-    def title_for(self, title: str, outcome: str) -> str:
-        return title
+    def methods(self) -> Iterator[str]:
+        yield (
+            "Every measure was computed over the pooled patients, from sums; "
+            "areas under curves come from grouped scores, so they are approximate where events are few. "
+            "Intervals are 95%: DeLong's for the AUC, Wilson's for proportions, and Wald's for calibration."
+        )
+        if self._results.comparisons:
+            yield "Other predictors were judged on the same patients, and their AUCs compared by DeLong's paired test."
+
+    def performance_blocks(self) -> list[Block | None]:
+        (series, ranking), (risks, use) = self.ranked(), self.risk_panels()
+        if self._results.settings.min_cell > 1:
+            ranking += " Scores are grouped so that no step reveals a small count, so a curve is coarser than its area."
+        panels = [curves.roc_panel("ROC curve", series), curves.precision_recall_panel("Precision and recall", series)]
+        calibration = (
+            f"Observed against predicted risk in {self._patients}, with 95% intervals: a spline, or groups where the "
+            f"events or the different risks are too few for one.{use}"
+        )
+        hidden = (
+            None if self._results.over_time else "The confusion matrix is hidden, since it would reveal a small count."
+        )
+        return [
+            *self.performance_tables(),
+            line_plot("discrimination", ranking, panels),
+            line_plot("calibration", calibration, risks),
+            measures.confusion_table(self._judged, self._classes, self._patients) or hidden,
+        ]
+
+    def calibration_panels(self, predictors: Mapping[str, Performance]) -> list[Panel]:
+        return [
+            curves.calibration_panel(self.title_for("Calibration", name), curves.by_predictor(predictors, name))
+            for name in self._results.study.kind.modelled_names
+        ]
+
+    def comparison_blocks(self, predictors: Mapping[str, Performance]) -> list[Block | None]:
+        results = self._results
+        panels = [
+            curves.roc_panel(f"ROC curve, outcome {name}", curves.by_predictor(predictors, name))
+            for name in results.study.kind.modelled_names
+        ]
+        caption = f"Every predictor, on the same {self._patients}."
+        return [
+            line_plot("comparisons", caption, panels + self.comparison_panels(predictors)),
+            measures.delong_table("delong", results.model, results.comparisons, results.judged_on),
+            measures.matched_table(results),
+        ]
+
+    def forests(self, name: str, slices: Mapping[str, Performance], pooled: ByHospital | None) -> Iterator[Plot | None]:
+        for outcome in self._results.study.kind.modelled_names:
+            forests = [ForestPanel("Order of events", NAMES["c_index"], forest_rows("c_index", slices, pooled), 0.5)]
+            for key, reference in (("auc", 0.5), ("observed_expected", 1.0)):
+                estimates = {
+                    label: ForestRow(getattr(one, key), interval)
+                    for label, performance in slices.items()
+                    if (one := performance.by_class.get(outcome)) and (interval := getattr(one, f"{key}_interval"))
+                }
+                if pooled and (summary := getattr(pooled, key).get(outcome)):
+                    estimates[SUMMARY] = ForestRow(summary.estimate, summary.interval, pooled=True)
+                title = self.title_for("Discrimination" if key == "auc" else "Calibration", outcome)
+                forests.append(ForestPanel(title, NAMES[key], estimates, reference, ratio=key != "auc"))
+            if forests[0].estimates:
+                del forests[1]
+            caption = (
+                f"Outcome “{outcome}”, with 95% intervals. Above 1, more events occurred than the model predicted. "
+                "Rows that are hidden or not estimable are left out."
+            )
+            yield forest_plot(f"{name}-{self._classes.index(outcome)}", caption, forests)
 
     def class_table(self, name: str, caption: str, performance: Performance) -> Table:
         """Each modelled class against the rest (Nan et al., Table 2)."""
@@ -72,7 +134,7 @@ def _rate_cells(performance: Performance, of: Rates | None) -> list[Cell]:
     return [number(getattr(of, rate, None), hidden=performance.hides(rate)) for rate in Rates.model_fields]
 
 
-class TwoClassWording(Wording):
+class TwoClassWording(RiskWording):
     headline: ClassVar = {
         "AUC": "auc",
         "Sensitivity": "recall",
@@ -84,7 +146,7 @@ class TwoClassWording(Wording):
 
     def findings(self) -> Iterator[str]:
         judged, event = self._judged, self._results.study.event
-        event = event if self._results.study.label else f"the outcome {event}"
+        event = event if self._results.study.label or self._results.over_time else f"the outcome {event}"
         if judged.auc is not None:
             yield (
                 f"Given one patient with {event} and one without, the model gives the first the higher risk "
@@ -121,7 +183,7 @@ class TwoClassWording(Wording):
         return [curves.precision_recall_panel("Precision and recall", series)]
 
 
-class ManyClassWording(Wording):
+class ManyClassWording(RiskWording):
     headline: ClassVar = {"Macro AUC": "auc", "Accuracy": "accuracy", "Macro F1": "f1"}
     sweep_note = " Classes are averaged too."
 
@@ -159,11 +221,43 @@ class ManyClassWording(Wording):
         return replace(table, rows=[*table.rows, macro, weighted], note=_MEANS)
 
 
+class SurvivalWording(TwoClassWording):
+    headline: ClassVar = {"Harrell's C": "c_index", "AUC": "auc", "Observed / expected": "observed_expected"}
+
+    def findings(self) -> Iterator[str]:
+        if (value := self._judged.c_index) is not None:
+            yield f"Of two patients, the one whose event comes first has the higher risk {value:.0%} of the time (C)."
+        if (samples := self._results.bootstrap) and (index := samples.measures.get("c_index")):
+            yield f"Corrected for optimism, its C is {index.corrected:.3f}."
+        yield from super().findings()
+
+    def methods(self) -> Iterator[str]:
+        yield from super().methods()
+        yield (
+            "At a horizon, patients were weighted by the inverse probability of being uncensored, from a pooled life "
+            "table, and intervals widened by the weights' design effect. Harrell's C covers all follow-up, and Uno's "
+            "ends at the last horizon."
+        )
+
+    def performance_tables(self) -> list[Table]:
+        (table,) = super().performance_tables()
+        more = f"All but C and the Cox slope are of {self._results.study.event}, weighted to allow for censoring."
+        return [replace(table, note=f"{table.note} {more}")]
+
+
 _WORDINGS: dict[type[OutcomeKind], Callable[[Results], Wording]] = {
     TwoClasses: TwoClassWording,
     ManyClasses: ManyClassWording,
+    Survival: SurvivalWording,
+    NumberOutcome: NumberWording,
 }
 
 
 def wording_for(results: Results) -> Wording:
-    return _WORDINGS[type(results.study.kind)](results)
+    return _WORDINGS[type(results.study.fitted)](results)
+
+
+def risk_wording(results: Results) -> RiskWording:
+    wording = wording_for(results)
+    assert isinstance(wording, RiskWording)
+    return wording

@@ -9,6 +9,7 @@ from server.results import Results
 MODEL_NAMES = {
     "logistic": "logistic regression",
     "glm": "exact logistic regression",
+    "cox": "Cox regression",
     "mlp": "multi-layer perceptron",
     "cnn": "convolutional network",
     "xgboost": "boosted trees",
@@ -16,10 +17,19 @@ MODEL_NAMES = {
 }
 
 
+def model_name(results: Results, label: str) -> str:
+    study = results.study
+    if study.number and label == "glm":
+        return "log-linear regression" if study.number.link == "log" else "exact linear regression"
+    if label == "logistic" and (study.number or study.follow_up):
+        return "linear regression" if study.number else "proportional hazards regression"
+    return MODEL_NAMES.get(label, label)
+
+
 def model_in_words(results: Results) -> str:
-    name = MODEL_NAMES.get(results.model, results.model)
+    name = model_name(results, results.model)
     if results.updating:
-        return f"update of {MODEL_NAMES.get(results.updating.of, results.updating.of)}"
+        return f"update of {model_name(results, results.updating.of)}"
     return f"external validation of {name}" if results.settings.only_judges else name
 
 
@@ -29,7 +39,7 @@ def several(number: int, noun: str) -> str:
 
 def _what_was_done(results: Results) -> str:
     roles, judged = list(results.hospitals.values()), results.metrics[results.judged_on]
-    model = MODEL_NAMES.get(results.model, results.model)
+    model = model_name(results, results.model)
     patients = f"{judged.n:,} {judged_patients(results)}" if judged.n else judged_patients(results)
     if results.settings.only_judges:
         hospitals = several(len(roles), "hospital")
@@ -38,7 +48,7 @@ def _what_was_done(results: Results) -> str:
     among = f" on {trained:,} patients" if trained else ""
     where = f", with {several(roles.count('test'), 'hospital')} kept out of training" if "test" in roles else ""
     did = (
-        f"updated a saved model ({MODEL_NAMES.get(results.updating.of, results.updating.of)})"
+        f"updated a saved model ({model_name(results, results.updating.of)})"
         if results.updating
         else f"trained one model ({model})"
     )

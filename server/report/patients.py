@@ -52,10 +52,23 @@ def with_unit(results: Results, name: str) -> str:
     return f"{name} ({unit})" if (unit := results.study.units.get(name)) else name
 
 
+def _classes(results: Results) -> list[str]:
+    return [] if results.study.number else list(results.patients.outcome)
+
+
+def _response_title(results: Results) -> str:
+    study = results.study
+    facts = study.number or study.follow_up
+    title = f"Outcome: {study.label or study.classes[0]}" if study.number else "Time followed"
+    return f"{title} ({facts.unit})" if facts and facts.unit else title
+
+
 def table_one(results: Results, name: str = "patients", caption: str = "Table 1. The patients") -> Table:
     everyone = results.patients
     rows: list[Row] = [["Patients", count(everyone.n), "", ""]]
-    rows += [[f"Outcome {outcome}", _share(everyone.outcome, outcome), "", ""] for outcome in everyone.outcome]
+    rows += [[f"Outcome {outcome}", _share(everyone.outcome, outcome), "", ""] for outcome in _classes(results)]
+    if response := everyone.response:
+        rows.append([_response_title(results), _mean(response, everyone.n), _median(response, everyone.n), ""])
     for feature, variable in everyone.variables.items():
         missing: Cell | str = count(variable.missing, everyone.n)
         if not variable.counts:
@@ -73,8 +86,10 @@ def table_one(results: Results, name: str = "patients", caption: str = "Table 1.
 
 def _hospital_rows(results: Results, hospitals: list[Population]) -> Iterator[Row]:
     yield ["Patients", *(count(one.n) for one in hospitals)]
-    for outcome in results.patients.outcome:
+    for outcome in _classes(results):
         yield [f"Outcome {outcome}", *(_share(one.outcome, outcome) for one in hospitals)]
+    if results.patients.response:
+        yield [_response_title(results), *(_mean(one.response, one.n) for one in hospitals if one.response)]
     for feature, pooled in results.patients.variables.items():
         own = [(one.variables[feature], one.n) for one in hospitals]
         if not pooled.counts:

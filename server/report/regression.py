@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from common.study.outcome_kinds import OutcomeKind
 from server.report.curves import band_line
 from server.report.lines import Panel, line_plot
-from server.report.odds_ratios import ratio_cell
+from server.report.odds_ratios import effect_cell
 from server.report.page import Block
 from server.report.patients import with_unit
 from server.report.tables import Cell, Row, Table, count, number, p_value, words
@@ -17,46 +18,46 @@ _TIMES, _MINUS = "\N{MULTIPLICATION SIGN}", "\N{MINUS SIGN}"
 
 
 def _effects(results: Results, found: Regression) -> Block | None:
+    study = results.study
     panels = [
         Panel(
             name,
             with_unit(results, name),
-            "Risk",
+            "Hazard ratio" if study.follow_up else "Mean" if study.number else "Risk",
             [band_line(label, band, style) for style, (label, band) in enumerate(lines.items())],
             None,
-            (0, 1.04 * max(max(band.high or band.y) for band in lines.values()) or 1),
+            None if study.number else (0, 1.04 * max(max(band.high or band.y) for band in lines.values()) or 1),
         )
         for name, lines in found.effects.items()
     ]
-    among = (
-        "" if results.study.kind.has_threshold else f", among patients of that class or “{results.study.classes[0]}”"
-    )
+    among = f", among patients of that class or “{study.classes[0]}”" * (study.kind.equations > 1)
     bands = "" if found.penalty.strength else ", with 95% bands"
     caption = (
-        f"How the risk changes with each number{among}{bands}. Other numbers are at their medians, and other "
-        "variables at their commonest levels."
+        f"How the {'mean' if study.number else 'risk'} changes with each number{among}{bands}. Other numbers are at "
+        "their medians, and other variables at their commonest levels."
     )
+    if results.study.follow_up:
+        caption = f"The hazard ratio at each value of a number, against its median{bands}."
     return line_plot("effects", caption, panels)
 
 
-def _contrasts(found: Regression) -> Table | None:
+def _contrasts(found: Regression, kind: OutcomeKind) -> Table | None:
+    ratio = (kind.ratio or "difference").capitalize()
     has_settings, has_p = any(one.where for one in found.contrasts), not found.penalty.strength
     rows: list[Row] = [
         [
             one.variable,
             one.change,
             *[one.where] * has_settings,
-            ratio_cell(one.effect),
+            effect_cell(one.effect, is_ratio=bool(kind.ratio)),
             *[p_value(one.effect.p)] * has_p,
         ]
         for one in found.contrasts
     ]
-    header = ["Variable", "Contrast", *["For"] * has_settings, "Odds ratio", *["p"] * has_p]
+    header = ["Variable", "Contrast", *["For"] * has_settings, ratio, *["p"] * has_p]
     note = "A number's upper quartile against its lower, or its outer deciles where those are equal."
     return (
-        Table("contrasts", "Odds ratios over a meaningful change", header, rows, note, 2 + has_settings)
-        if rows
-        else None
+        Table("contrasts", f"{ratio}s over a meaningful change", header, rows, note, 2 + has_settings) if rows else None
     )
 
 
@@ -71,7 +72,7 @@ def _tests(found: Regression) -> Table | None:
 
 
 def _written_out(results: Results, found: Regression) -> Iterator[str]:
-    prefixes, terms = results.study.kind.term_prefixes(), list(found.equation.items())
+    prefixes, terms = results.study.fitted.term_prefixes(), list(found.equation.items())
     each = len(terms) // len(prefixes)
     for place, prefix in enumerate(prefixes if each <= _LONGEST_EQUATION else ()):
         (_, intercept), *slopes = terms[place * each : (place + 1) * each]
@@ -81,8 +82,25 @@ def _written_out(results: Results, found: Regression) -> Iterator[str]:
             if weight
         )
         of = f"“{prefix.removesuffix(': ')}” against “{results.study.classes[0]}”" if prefix else results.study.event
-        yield f"The log-odds of {of} are {number(intercept, form='.7g').text}{parts}."
+        subject = f"The log-odds of {of} are"
+        if results.study.follow_up:
+            subject = f"The linear predictor of the {prefix.removesuffix(': ') or 'event'} is"
+        if is_number := results.study.number:
+            subject = f"The {'logarithm of the ' * (is_number.link == 'log')}predicted mean is"
+        yield f"{subject} {number(intercept, form='.7g').text}{parts}."
     risk = "The risk is 1 / (1 + exp(\N{MINUS SIGN}log-odds)). " if results.study.kind.has_threshold else ""
+    if facts := results.study.follow_up:
+        times = ", ".join(f"{horizon:.15g}" for horizon in facts.horizons)
+        each_stratum = (
+            f"{', '.join(f'{one:.6g}' for one in own)}{f' for {name}' * bool(name)}"
+            for name, own in found.baseline_risks.items()
+        )
+        risk = f"At a linear predictor of 0, the risk r by {times} {facts.unit} is {'; '.join(each_stratum)}. "
+        risk += (
+            "The saved model gives any patient's. "
+            if facts.classes[2:]
+            else f"A patient's is 1 {_MINUS} (1 {_MINUS} r) ^ exp(linear predictor). "
+        )
     yield f"{risk}A flag or a level counts as 1 or 0, and a:b is the product of a and b."
     if found.knots:
         knots = "; ".join(f"{name}: {', '.join(f'{knot:.10g}' for knot in own)}" for name, own in found.knots.items())
@@ -108,7 +126,7 @@ def _equation(results: Results, found: Regression) -> Table:
 
     header = ["Term", "Coefficient", *["Standard error", "p"] * has_errors, *["Missing information"] * has_fmi]
     rows: list[Row] = [[name, *cells(name, weight)] for name, weight in found.equation.items()]
-    note = "In log-odds, for each variable's own units."
+    note = f"In {results.study.fitted.scale}, for each variable's own units."
     if has_fmi:
         note += " Missing information is the share of a coefficient's variance that is due to missing values."
     if found.penalty.strength:
@@ -141,12 +159,12 @@ def _tuning(found: Regression) -> Table | None:
         for strength, loss in found.penalty.tuning
     ]
     caption = f"The penalty's strength, by {found.penalty.folds}-fold cross-validation"
-    return Table("tuning", caption, ["Strength", "Held-out log loss", "Choice"], rows) if rows else None
+    return Table("tuning", caption, ["Strength", "Held-out loss", "Choice"], rows) if rows else None
 
 
 def effect_blocks(results: Results) -> list[Block | None]:
     found = results.regression
-    return [_effects(results, found), _contrasts(found), _tests(found)] if found else []
+    return [_effects(results, found), _contrasts(found, results.study.fitted), _tests(found)] if found else []
 
 
 def equation_blocks(results: Results) -> list[Block | None]:

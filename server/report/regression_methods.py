@@ -9,8 +9,8 @@ from server.results.regression import Regression
 
 MEAN_IMPUTED = "Missing values were replaced by the pooled mean of the training patients."
 _UPDATES = {
-    "intercept": "its intercept was estimated again, and all else kept",
-    "slope": "its log-odds were given a new intercept and slope (logistic recalibration)",
+    "intercept": "its intercept or baseline hazard was estimated again, and all else kept",
+    "slope": "its linear predictor was given a new intercept and slope",
     "refit": "it was fitted again, from its own variables",
 }
 
@@ -21,7 +21,7 @@ def _penalty(penalty: Penalty) -> str:
     if not penalty.strength:
         return "without a penalty"
     kind = f"an elastic net ({penalty.lasso_share:.0%} lasso)" if penalty.name == "elastic_net" else f"a {penalty.name}"
-    chosen = f", which had the least log loss in {penalty.folds}-fold cross-validation" if penalty.tuning else ""
+    chosen = f", which had the least loss in {penalty.folds}-fold cross-validation" if penalty.tuning else ""
     return f"with {kind} penalty of {penalty.strength:g} on the standardised coefficients{chosen}"
 
 
@@ -44,7 +44,13 @@ def _imputation(found: Regression) -> Iterator[str]:
 def regression_methods(results: Results, model: GlmSettings) -> Iterator[str]:
     found = results.regression
     penalty = found.penalty if found else Penalty(name=model.penalty_in_force, strength=model.ridge)
-    yield f"Logistic regression was fitted by Newton's method on pooled sums, {_penalty(penalty)}."
+    name = "Logistic regression"
+    if facts := results.study.follow_up:
+        each = ", for the event and for competing ones," * len(facts.classes[2:])
+        name = f"Cox's model{each} with a baseline hazard that is constant within bands of about equally many events,"
+    if results.study.number:
+        name = "Quasi-Poisson regression with a log link" if model.link == "log" else "Linear regression"
+    yield f"{name} was fitted by Newton's method on pooled sums, {_penalty(penalty)}."
     if found and found.formula:
         yield f"Its formula was {found.formula}."
     if found and found.knots:

@@ -1,7 +1,8 @@
 """The sections on the bootstrap, and on a model before and after its update."""
 
 from common.analysis.updating import BEFORE
-from server.report import curves, measures
+from common.study.outcome_kinds import Classes
+from server.report import measures
 from server.report.lines import Line, Panel, line_plot
 from server.report.measures import NAMES, judged_patients, of_this_kind
 from server.report.outcome_wording import wording_for
@@ -10,13 +11,15 @@ from server.report.tables import Row, Table, count, number
 from server.results import Results
 from server.results.regression import Band
 
-_COMPARED = ("auc", "brier", "observed_expected", "calibration_intercept", "calibration_slope")
+_COMPARED = ("c_index", "auc", "brier", "r2", "rmse", "observed_expected", "calibration_intercept", "calibration_slope")
 
 
-def _instability(title: str, band: Band, error: float) -> Panel:
-    reach = (0, 1.04 * max(band.high, default=1))
+def _instability(title: str, band: Band, error: float, what: str) -> Panel:
+    reach = (0, 1.04 * max(band.high, default=1)) if what == "risk" else None
     line = Line("mean distance", band.x, band.y, 0, f"{error:.3f}", "points", (band.low, band.high))
-    return Panel(title, "Risk by the model", "Risk by the samples' models", [line] * bool(band.x), reach, reach)
+    return Panel(
+        title, f"{what.capitalize()} by the model", "By the samples' models", [line] * bool(band.x), reach, reach
+    )
 
 
 def bootstrap_section(results: Results) -> Section:
@@ -35,14 +38,14 @@ def bootstrap_section(results: Results) -> Section:
         f"Optimism is how much better the model of each of {found.samples} bootstrap samples does in its own sample "
         "than in the training patients, on average. A sample that gives no fit, or no such measure, is left out."
     )
-    title = wording_for(results).title_for
+    title, what = (wording := wording_for(results)).title_for, wording.predicts
     panels = [
-        _instability(title("Instability", name), band, found.mean_error[name])
+        _instability(title("Instability", name), band, found.mean_error[name], what)
         for name, band in found.instability.items()
     ]
     caption = (
-        "How far a patient's risk would differ, had the training patients been other ones. Each bar holds 95% of the "
-        "samples' risks for the average patient of a group with similar risks."
+        f"How far a patient's {what} would differ, had the training patients been other ones. Each bar holds 95% of "
+        f"the samples' {what}s for the average patient of a group with similar {what}s."
     )
     return Section(
         "Bootstrap validation",
@@ -60,22 +63,20 @@ def updating_section(results: Results) -> Section:
         return Section("Updating")
     part, patients, title = results.judged_on, judged_patients(results), wording_for(results).title_for
     both = {BEFORE: results.comparisons[BEFORE].metrics[part], "after updating": results.metrics[part]}
-    changes = {title("Added to the log-odds", name): one for name, one in found.intercepts.items()}
-    changes |= {"The saved log-odds are first multiplied by": found.slope} if found.slope else {}
+    scale = "log-odds" if isinstance(results.study.fitted, Classes) else "linear predictor"
+    changes = {title(f"Added to the {scale}", name): one for name, one in found.intercepts.items()}
+    changes |= {f"First, the saved {scale} times": found.slope} if found.slope else {}
     rows: list[Row] = [[name, number(*one)] for name, one in changes.items()]
     compared: list[Row] = [
         [NAMES[name], *(measures.measure(one, name) for one in both.values())]
         for name in of_this_kind(results, _COMPARED)
     ]
-    panels = [
-        curves.calibration_panel(title("Calibration", name), curves.by_predictor(both, name))
-        for name in results.study.kind.modelled_names
-    ]
+    panels = wording_for(results).calibration_panels(both)
     return Section(
         "Updating",
         [
             Table("update", "The update, from training patients", ["Change", "Estimate"], rows) if rows else None,
             Table("before-and-after", f"The model on the same {patients}", ["Measure", "Before", "After"], compared),
-            line_plot("before-and-after", f"Predicted against observed risk in {patients}, with 95% bands.", panels),
+            line_plot("before-and-after", f"Predicted against observed in {patients}, with 95% bands.", panels),
         ],
     )

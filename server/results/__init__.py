@@ -13,13 +13,14 @@ from common.analysis.intervals import Interval
 from common.models.design import Shape
 from common.parts import Part
 from common.protocol.plan import Role
-from common.settings import Settings
+from common.settings import Link, Settings
 from common.study.outcome_kinds import OutcomeKind, kind_with, outcome_kind
+from common.study.outcome_numbers import NumberOutcome
+from common.study.outcome_survival import Survival
 from common.values import Array, Value
 from server.results.regression import Band, Bootstrap, Coefficient, Regression, Updating
 
 RESULTS_FILE = "results.json"
-HEADLINE = ("auc", "auprc", "accuracy", "precision", "recall", "f1")
 _AT_THRESHOLD = ("accuracy", "precision", "recall", "f1", "specificity", "npv")
 
 
@@ -100,10 +101,25 @@ class Performance(Rates):
     observed_expected: float | None = None
     calibration_intercept: float | None = None
     calibration_slope: float | None = None
+    ici: float | None = None
+    """The mean distance between the smooth calibration curve and the predicted risks."""
+    c_index: float | None = None
+    uno_c: float | None = None
+    hazard_slope: float | None = None
+    """For a time to an event. All else is then at a horizon, and `classes` are estimates that allow for censoring."""
+    r2: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    coverage: float | None = None
+    agreement: Band | None = None
+    """For a number: the share inside the prediction interval, and the mean outcome in bands of the prediction.
+
+    Its calibration intercept is the mean outcome less the mean prediction.
+    """
     intervals: dict[str, Interval] = Field(default_factory=dict)
     """By the name of the measure."""
     at_least: dict[str, float] = Field(default_factory=dict)
-    """Lower bounds for a recall and specificity that are hidden."""
+    """Lower bounds for a recall, specificity or coverage that is hidden."""
     confusion: tuple[tuple[int, ...], ...] | None = None
     """[true class, predicted class]"""
     by_class: dict[str, ClassPerformance] = Field(default_factory=dict)
@@ -186,15 +202,21 @@ class ByHospital(Value):
     auc: dict[str, RandomEffects]
     observed_expected: dict[str, RandomEffects]
     """Both by class."""
+    others: dict[str, RandomEffects] = Field(default_factory=dict)
+    """By measure, for a time to an event or a number."""
 
 
-FOLD_MEASURES = ("auc", "brier", "observed_expected", "calibration_slope")
+FOLD_MEASURES = ("c_index", "auc", "brier", "observed_expected", "r2", "rmse", "mae", "calibration_slope")
 
 
 class FoldResult(Value):
+    c_index: float | None = None
     auc: float | None = None
     brier: float | None = None
     observed_expected: float | None = None
+    r2: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
     calibration_slope: float | None = None
     problem: str | None = None
     """Why no model could be fitted without these patients."""
@@ -203,8 +225,8 @@ class FoldResult(Value):
 
     @property
     def hidden(self) -> bool:
-        """Of one fold. It publishes no counts, but has a Brier score whenever it is judged and shown."""
-        return self.brier is None and not self.problem and not self.empty
+        """Of one fold. It publishes no counts, but has a Brier score or an RMSE whenever it is judged and shown."""
+        return self.brier is None and self.rmse is None and not self.problem and not self.empty
 
 
 class CrossValidation(Value):
@@ -247,11 +269,38 @@ class Population(Value):
     n: int | None
     outcome: dict[str, int | None]
     variables: dict[str, Described]
+    response: Described | None = None
+    """The outcome, if it is a number; or the time followed."""
 
 
 class PatientFlow(Value):
     read: int | None
     excluded: dict[str, int | None]
+
+
+class FollowUpFacts(Value):
+    classes: tuple[str, ...]
+    horizons: tuple[float, ...]
+    unit: str
+
+
+class NumberFacts(Value):
+    unit: str
+    link: Link
+
+
+class IncidenceCurve(Value):
+    """The share who have had the event. Numbers at risk are rounded to a multiple of `min_cell`."""
+
+    curve: Band
+    at_risk: tuple[int, ...]
+    """At each of the curve's times."""
+
+
+class OverTime(Value):
+    horizons: dict[str, Performance]
+    by_risk: dict[str, IncidenceCurve]
+    by_subgroup: dict[str, IncidenceCurve]
 
 
 class StudyFacts(Value):
@@ -264,21 +313,32 @@ class StudyFacts(Value):
     classes: tuple[str, ...]
     units: dict[str, str]
     label: str | None = None
+    follow_up: FollowUpFacts | None = None
+    """For a time to an event. `classes` are then at the last horizon."""
+    number: NumberFacts | None = None
+
+    @property
+    def fitted(self) -> OutcomeKind:
+        """What a model's margins are of, where `kind` is what its predictions are held against."""
+        return Survival(**dict(self.follow_up)) if self.follow_up else self.kind
 
     @property
     def event(self) -> str:
         """Of two classes, in words."""
+        if isinstance(kind := self.fitted, Survival):
+            return f"{self.label or 'the event'} {kind.by(kind.horizons[-1])}"
         is_code = self.classes[-1].lower() in ("yes", "y", "true") or self.classes[-1].isdecimal()
         return self.label or f"“{self.outcome if is_code and self.outcome else self.classes[-1]}”"
 
     def class_title(self, name: str) -> str:
-        if self.label and self.kind.has_threshold:
-            return f"{'With' if name == self.classes[-1] else 'Without'} {self.label}"
+        if (self.label or self.follow_up) and self.kind.has_threshold and name in self.classes:
+            estimated = " (estimated)" if self.follow_up else ""
+            return f"{'With' if name == self.classes[-1] else 'Without'} {self.event}{estimated}"
         return f"Outcome {name}"
 
     @property
     def kind(self) -> OutcomeKind:
-        return outcome_kind(self.classes)
+        return NumberOutcome(self.classes, **dict(self.number)) if self.number else outcome_kind(self.classes)
 
 
 class Results(Value):
@@ -329,6 +389,7 @@ class Results(Value):
     regression: Regression | None = None
     bootstrap: Bootstrap | None = None
     updating: Updating | None = None
+    over_time: OverTime | None = None
 
     @property
     def lesser_warnings(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from common.values import Value
 
 
 class Coefficient(Value):
-    """On the log-odds scale. The interval is the odds ratio's.
+    """On the scale of the linear predictor. The interval is the ratio's, or for least squares the estimate's own.
 
     A ratio that is too large or too small for a float is None. So is all that a penalty makes invalid.
     """
@@ -21,6 +21,9 @@ class Coefficient(Value):
     odds_ratio: float | None
     interval: tuple[float | None, float | None]
     p: float | None
+    hazard_ratio: float | None = None
+    mean_ratio: float | None = None
+    """In place of the odds ratio: for a time to an event, and for a number under a log link."""
     df: float | None = None
     fmi: float | None = None
     """With multiple imputation: the degrees of freedom, and the fraction of missing information."""
@@ -90,6 +93,10 @@ class Regression(Value):
     effects: dict[str, dict[str, Band]] = Field(default_factory=dict)
     """By number, and then by class and by what it interacts with: the risk of an otherwise typical patient."""
     sample_size: SampleSize | None = None
+    proportionality: tuple[JointTest, ...] = ()
+    """For a time to an event: that each variable's hazard ratios do not change with time."""
+    baseline_risks: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """By stratum, at each horizon: of a patient whose linear predictors are 0."""
 
 
 class Optimism(Value):

@@ -6,4 +6,4 @@ from pathlib import Path
 from simulation.cohorts import covid, pte
 
 # By study name: writes the cohort into a folder, and returns the path to read it from.
-COHORTS: dict[str, Callable[[Path], Path]] = {"pte": pte.write, "covid": covid.write}
+COHORTS: dict[str, Callable[[Path], Path]] = {"pte": pte.write, "pte_survival": pte.write, "covid": covid.write}

@@ -42,6 +42,7 @@ def write(folder: Path) -> Path:
     risk = _log_odds(columns) + random.normal(0, 0.15, len(SIZES))[hospital]
     columns["died"] = _highest(risk + random.logistic(size=len(risk)), DEATHS)
 
+    columns |= _follow_up(risk, columns["died"] == 1)
     table = {
         "id": [f"S{row + 1:04}" for row in range(len(hospital))],
         "hospital": [f"hospital{h + 1}" for h in hospital],
@@ -85,6 +86,15 @@ def _log_odds(columns: dict[str, FloatArray]) -> FloatArray:
         -0.035 * x["oxygen_saturation"] + 0.2 * (x["oxygen_saturation"] < 90),
     )
     return np.asarray(np.sum(effects, axis=0))
+
+
+def _follow_up(log_odds: FloatArray, died_early: NDArray[np.bool_]) -> dict[str, FloatArray]:
+    """Invented, as are the losses after day 30. Its own draws leave the other columns as they are."""
+    random, count = np.random.default_rng(SEED + 1), len(log_odds)
+    later = 30 + np.ceil(random.exponential(3000 / np.exp(0.6 * (log_odds - log_odds.mean()))))
+    death = np.where(died_early, np.floor(31 * random.random(count) ** 2), later)
+    last_seen = np.minimum(30 + np.floor(random.exponential(600, count)), 180)
+    return {"days": np.minimum(death, last_seen), "died_in_follow_up": (death <= last_seen) * 1.0}
 
 
 def _by_rank(tendency: FloatArray, curve: dict[int, float]) -> FloatArray:

@@ -11,7 +11,7 @@ from server.report import curves, measures
 from server.report.canvas import Plot
 from server.report.lines import line_plot
 from server.report.model import agreement_table, importance_plot
-from server.report.outcome_wording import wording_for
+from server.report.outcome_wording import risk_wording
 from server.report.overview import several
 from server.report.page import Block, Picture, Section
 from server.report.tables import Row, Table, count, number
@@ -124,7 +124,7 @@ def reproduce(typed: Sequence[str]) -> None:
             f"{several(len(spread.roles), 'hospital')} (distribution: {spread.description}) hold {sizes} training / "
             f"validation / test patients, at seed {settings.seed}. The folder run holds that run's full report."
         ]
-        table = wording_for(results).class_table("table-2", "Table 2. EXPERTS on test patients", judged)
+        table = risk_wording(results).class_table("table-2", "Table 2. EXPERTS on test patients", judged)
         how = (
             "a process for each hospital, over gRPC" if runtime == "processes" else "hospitals in turn, in one process"
         )

@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from common.parts import Part
 from common.settings import NetworkSettings
+from common.study.outcome_kinds import Classes
 from server.report import curves, measures
 from server.report.lines import line_plot
 from server.report.measures import NAMES, PART_NAMES
-from server.report.outcome_wording import wording_for
+from server.report.outcome_wording import risk_wording
 from server.report.overview import MODEL_NAMES, several
 from server.report.page import Block, Section
 from server.report.patients import table_one
 from server.report.tables import Row, Table
-from server.results import HEADLINE, Performance, Results
+from server.results import Performance, Results
 from simulation.papers.experiments import Experiments, announce
 from simulation.sweep import summary
 from simulation.sweep.jobs import fresh, key_of
@@ -36,7 +37,7 @@ def _compared(number: int, about: str, results: Results, main: str, others: Mapp
         curves.roc_panel(PART_NAMES[part], curves.by_predictor({k: v[part] for k, v in every.items()}, classes[-1]))
         for part in measures.parts_shown(results)
     ]
-    detail = wording_for(results).top_curve_note
+    detail = risk_wording(results).top_curve_note
     renamed = {shown: results.comparisons[label] for label, shown in others.items()}
     return [
         line_plot(f"figure-{number}", f"Figure {number}. {about} {detail}", panels),
@@ -58,7 +59,7 @@ def _scores(results: Results) -> list[Block | None]:
             *(measures.measure(one[part], key, interval=False) for one in every.values()),
         ]
         for part in measures.parts_shown(results)
-        for key in HEADLINE
+        for key in Classes.headline
     ]
     note = "A score with no low-risk cut-off has areas only."
     return [

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from scipy import stats
 
 from common.parts import PARTS, Part
-from server.results import HEADLINE, Performance, Results
+from server.results import Performance, Results
 from simulation.sweep.jobs import Record, key_of
 
 CENTRALISED = "centralised"
@@ -92,8 +92,9 @@ class Group:
         return {name: Arm(f"{self.label}: {name}", name, self.jobs) for name in shared}
 
     def best(self) -> Finished:
-        """By validation AUC, never by the test patients. The first, where there are no validation patients."""
-        return max(self.jobs, key=lambda job: job.exact[job.results.model]["validation"].auc or 0)
+        """By the validation AUC, C or R2, never by the test patients. With no validation patients, the first."""
+        lead = self.jobs[0].results.study.fitted.headline[0]
+        return max(self.jobs, key=lambda job: getattr(job.exact[job.results.model]["validation"], lead) or 0)
 
     def contrast(self, part: Part, measure: str) -> Contrast | None:
         if not (baseline := self.others().get(CENTRALISED)):
@@ -128,11 +129,16 @@ def groups_of(records: Sequence[Record]) -> list[Group]:
     return [Group(" ".join(own) or jobs[0].results.model, jobs) for own, jobs in settings.items()]
 
 
+def headline_of(groups: Sequence[Group]) -> list[str]:
+    """A sweep may cover several studies, with several kinds of outcome."""
+    return list(dict.fromkeys(name for group in groups for name in group.jobs[0].results.study.fitted.headline))
+
+
 def arms_of(groups: Sequence[Group]) -> list[Arm]:
     """Every group's main model, then centralised training: once, if it came out the same in every group."""
     baselines = [arm for group in groups if (arm := group.others().get(CENTRALISED))]
     measured = [
-        [value and round(value, 9) for part in PARTS for key in HEADLINE for value in arm.values(part, key)]
+        [value and round(value, 9) for part in PARTS for key in headline_of(groups) for value in arm.values(part, key)]
         for arm in baselines
     ]
     if len(baselines) == len(groups) and all(one == measured[0] for one in measured):

@@ -15,8 +15,7 @@ from server.report.overview import several
 from server.report.page import Block, Caution, Page, Section
 from server.report.rows import Bars, bar_plot
 from server.report.tables import Cell, Row, Table, count, mean_of_some, number, p_value
-from server.results import HEADLINE
-from simulation.sweep.groups import CENTRALISED, Arm, Group, arms_of
+from simulation.sweep.groups import CENTRALISED, Arm, Group, arms_of, headline_of
 from simulation.sweep.jobs import Record, failures
 
 SUMMARY_PAGE, SUMMARY_TABLE = "summary.html", "summary.csv"
@@ -39,12 +38,12 @@ def means_table(name: str, caption: str, groups: Sequence[Group]) -> Table:
     rows += [
         [f"{PART_NAMES[part]} {NAMES[key]}", *(spread_cell(arm, part, key) for arm in arms)]
         for part in parts_of(groups)
-        for key in HEADLINE
+        for key in headline_of(groups)
     ]
     return Table(name, caption, ["Measure", *(arm.label for arm in arms)], rows)
 
 
-def tests_table(groups: Sequence[Group], measures: Sequence[str] = HEADLINE) -> Table | None:
+def tests_table(groups: Sequence[Group], measures: Sequence[str] = ()) -> Table | None:
     rows: list[Row] = [
         [
             group.label,
@@ -53,7 +52,7 @@ def tests_table(groups: Sequence[Group], measures: Sequence[str] = HEADLINE) -> 
             p_value(contrast.paired_p),
             p_value(contrast.welch_p),
         ]
-        for key in measures
+        for key in measures or headline_of(groups)
         for group in groups
         if (contrast := group.contrast(part := group.jobs[0].results.judged_on, key))
     ]
@@ -83,11 +82,11 @@ def class_counts(name: str, lead: str, groups: Sequence[Group]) -> list[Block | 
     """Of each group's best job, as that job published them."""
     plots: list[Block | None] = []
     rows: list[Row] = []
-    every_class = list(dict.fromkeys(one for group in groups for one in group.best().results.study.classes))
+    every_class = list(dict.fromkeys(one for group in groups for one in group.best().results.study.fitted.classes))
     for place, group in enumerate(groups):
         results = group.best().results
         hospitals = results.patients_by_hospital or {"all hospitals": results.patients}
-        lengths, notes, classes = {}, {}, results.study.classes
+        lengths, notes, classes = {}, {}, results.study.fitted.classes
         for hospital, own in hospitals.items():
             role = results.hospitals.get(hospital, "train")
             cells = (count(own.outcome[one], own.n) if one in classes else "" for one in every_class)
@@ -99,7 +98,7 @@ def class_counts(name: str, lead: str, groups: Sequence[Group]) -> list[Block | 
                 notes[hospital] = " : ".join(f"{n:,}" for n in known) if shown else "hidden"
         caption = (
             f"{lead}The outcomes at each training hospital under {group.label}, in the job with the best validation "
-            f"AUC (seed {results.settings.seed})."
+            f"{NAMES[results.study.fitted.headline[0]]} (seed {results.settings.seed})."
         )
         undivided = {name: hospitals[name].n or 0 for name, counts in lengths.items() if not any(counts)}
         if undivided:
@@ -113,27 +112,27 @@ def class_counts(name: str, lead: str, groups: Sequence[Group]) -> list[Block | 
 
 def _others_table(groups: Sequence[Group]) -> Table | None:
     rows: list[Row] = [
-        [group.label, name, *(spread_cell(arm, group.jobs[0].results.judged_on, key) for key in HEADLINE)]
+        [group.label, name, *(spread_cell(arm, group.jobs[0].results.judged_on, key) for key in headline_of(groups))]
         for group in groups
         for name, arm in group.others().items()
         if name != CENTRALISED
     ]
-    header = ["Setting", "Predictor", *(NAMES[key] for key in HEADLINE)]
+    header = ["Setting", "Predictor", *(NAMES[key] for key in headline_of(groups))]
     caption = "The other predictors, on the most held-out patients"
     return Table("other-predictors", caption, header, rows, labels=2) if rows else None
 
 
-def _jobs_table(records: Sequence[Record]) -> Table:
+def _jobs_table(records: Sequence[Record], lead: str) -> Table:
     rows: list[Row] = [
         [
             str(record.number),
             " ".join(record.overrides),
             "done" if record.results else "failed",
-            *(measure(record.results.metrics[part], "auc", interval=False) if record.results else "" for part in PARTS),
+            *(measure(record.results.metrics[part], lead, interval=False) if record.results else "" for part in PARTS),
         ]
         for record in records
     ]
-    header = ["Folder", "Overrides", "State", *(f"{PART_NAMES[part]} AUC" for part in PARTS)]
+    header = ["Folder", "Overrides", "State", *(f"{PART_NAMES[part]} {NAMES[lead]}" for part in PARTS)]
     return Table("jobs", "Every job", header, rows, labels=2)
 
 
@@ -144,7 +143,7 @@ def _write_long_table(path: Path, groups: Sequence[Group]) -> None:
         synthetic = group.jobs[0].results.study.synthetic
         for arm in (group.main, *group.others().values()):
             for part in parts_of([group]):
-                for key in HEADLINE:
+                for key in headline_of([group]):
                     contrast = group.contrast(part, key) if arm.predictor == group.main.predictor else None
                     spread = arm.spread(part, key)
                     rows.append([group.label, arm.predictor, part, key, *spread, *(contrast or [None] * 3), synthetic])
@@ -181,7 +180,14 @@ def write_summary(records: Sequence[Record], groups: Sequence[Group], out: Path)
         Section("ROC curves", [mean_roc_plot("mean-roc", "", groups)]),
         Section("Other predictors", [_others_table(groups)]),
         Section("Hospitals", class_counts("class-counts", "", groups)),
-        Section("Jobs", [*cautions_of(groups, alarms=False), _jobs_table(records), f"Versions: {versions(first)}."]),
+        Section(
+            "Jobs",
+            [
+                *cautions_of(groups, alarms=False),
+                _jobs_table(records, headline_of(groups)[0]),
+                f"Versions: {versions(first)}.",
+            ],
+        ),
     ]
     _write_long_table(out / SUMMARY_TABLE, groups)
     Page(f"{', '.join(studies)}: a sweep of {several(len(records), 'job')}", study, sections).write(out / SUMMARY_PAGE)

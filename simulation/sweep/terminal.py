@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 
 from server.commands.terminal import plain_console
 from server.report.tables import Table
-from simulation.sweep.groups import Group
+from simulation.sweep.groups import Group, headline_of
 from simulation.sweep.summary import SUMMARY_PAGE, SUMMARY_TABLE, cautions_of, means_table, tests_table
 
 _LABEL_WIDTH, _CELL_WIDTH = 20, 15
@@ -37,6 +37,6 @@ def print_summary(groups: Sequence[Group], out: Path) -> None:
     for alarm in cautions_of(groups, alarms=True):
         console.print(f"Caution: {alarm.text}", style="bold")
     _print(console, means_table("means", f"{names}: mean ± SD over the seeds", groups))
-    if tests := tests_table(groups, ["auc"]):
+    if tests := tests_table(groups, headline_of(groups)[:1]):
         _print(console, tests)
     console.print(f"{SUMMARY_PAGE}, {SUMMARY_TABLE} and a folder for each job are in {out}", soft_wrap=True)

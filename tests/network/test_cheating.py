@@ -21,7 +21,15 @@ from server.federation.messenger import Declined
 from server.report import write_report
 from server.results import Results
 from tests.network.deployment import Deployment, kind_of, model_in
-from tests.support import EVERY_TERM, RESAMPLED, inline_network, synthetic_table, table_for_every_question, write_study
+from tests.support import (
+    EVERY_TERM,
+    RESAMPLED,
+    inline_network,
+    runs_of_other_kinds,
+    synthetic_table,
+    table_for_every_question,
+    write_study,
+)
 
 MODELS = {
     "logistic": (["model=logistic"], "Gradient"),
@@ -232,7 +240,7 @@ def test_no_declared_question_is_answered_out_of_turn_or_with_any_field_changed(
 
         return through
 
-    for arguments in (
+    runs = (
         ["model=private_trees", "model.trees=20"],
         [
             "model=glm",
@@ -244,8 +252,9 @@ def test_no_declared_question_is_answered_out_of_turn_or_with_any_field_changed(
             "formula=all",
         ],
         [*RESAMPLED, "compare=[glm/firth]"],
-    ):
-        with inline_network(tmp_path, *study, *arguments, "sites=3", policy=Policy(), checks=True) as (grid, job):
+    )
+    for arguments in (*([*study, *one] for one in runs), *runs_of_other_kinds(tmp_path)):
+        with inline_network(tmp_path, *arguments, "sites=3", policy=Policy(), checks=True) as (grid, job):
             grid.apps[2] = hostile(grid.apps[2])
             coordinate(grid, replace(job, wait_s=300))
     assert set(+refused) == {name for name, kind in DECLARED.items() if issubclass(kind, Sum)}

@@ -8,7 +8,8 @@ import psutil
 import pytest
 from scipy import stats
 
-from server.results import HEADLINE, Performance, Results
+from common.study.outcome_kinds import Classes
+from server.results import Performance, Results
 from simulation.sweep.groups import Arm, Finished
 from tests.server.report.pages import read_csv, table, text_of
 from tests.support import run, synthetic_table, write_study
@@ -38,7 +39,7 @@ def swept(study, tmp_path_factory):
 def test_the_summary_is_the_mean_and_t_test_of_the_jobs(swept):
     out, printed = swept
     rows = {(r["setting"], r["predictor"], r["split"], r["measure"]): r for r in read_csv(out / "summary.csv")}
-    assert len(rows) == 2 * 2 * 3 * len(HEADLINE)
+    assert len(rows) == 2 * 2 * 3 * len(Classes.headline)
     for setting, numbers in (("distribution=non_iid", "012"), ("distribution=real", "345")):
         jobs = [Results.read(out / number) for number in numbers]
         assert [job.settings.seed for job in jobs] == [0, 1, 2]

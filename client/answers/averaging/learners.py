@@ -16,7 +16,7 @@ class Rows(NamedTuple):
     table: Array
     """[rows, columns], prepared"""
     truth: Array
-    """[rows, margins]: 1 for the patient's outcome"""
+    """The kind's `targets`"""
     offset: Array
     """[rows, margins], added to the model's"""
 
@@ -37,7 +37,7 @@ class Learner(Protocol):
 
 
 class Linear:
-    """Logistic regression, which needs no torch."""
+    """A regression, which needs no torch."""
 
     def __init__(self, model: NetworkModel, kind: OutcomeKind) -> None:
         self.vector, self._kind = model.weights.copy(), kind
@@ -50,7 +50,7 @@ class Linear:
         return np.asarray(rows.table @ self._slopes.T + self._intercepts)
 
     def gradient(self, rows: Rows) -> Array:
-        errors = self._kind.risks(self.margins(rows)) - rows.truth
+        errors = self._kind.gradients(self.margins(rows), rows.truth)
         return np.asarray(np.append(errors.T @ rows.table, errors.sum(axis=0, dtype=np.float64)) / len(errors))
 
 
@@ -66,8 +66,8 @@ class Layered:
         return np.asarray(self._network.margins(rows.table) + rows.offset)
 
     def gradient(self, rows: Rows) -> Array:
-        risks = self._kind.risks
-        return self._network.gradient(rows.table, lambda own: (risks(own + rows.offset) - rows.truth) / len(own))
+        gradients = self._kind.gradients
+        return self._network.gradient(rows.table, lambda own: gradients(own + rows.offset, rows.truth) / len(own))
 
 
 def learner_for(model: NetworkModel, kind: OutcomeKind) -> Learner:

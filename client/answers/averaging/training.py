@@ -6,6 +6,7 @@ from itertools import repeat
 import numpy as np
 
 from client.answers.averaging.learners import Rows, learner_for
+from client.answers.outcome_truth import truth_of
 from client.cohort import Cohort
 from client.local.own_layers import OwnLayers
 from common.draws import salt
@@ -83,8 +84,10 @@ class Trainer:
         table = np.empty((len(rows), len(model.design.terms)), np.float32)
         for place, chunk in enumerate(chunks(rows)):
             table[place * CHUNK :][: len(chunk)] = model.design.matrix(cohort.patients.values, chunk)
-        truth = self.kind.targets(cohort.patients.outcome[rows]).astype(np.float32)
-        offset = np.zeros_like(truth) if model.linear is None else linear_margins(model.linear.astype("f4"), table)
+        truth = self.kind.targets(truth_of(cohort, rows)).astype(np.float32)
+        offset: Array = np.zeros((len(rows), self.kind.margins), np.float32)
+        if model.linear is not None:
+            offset = linear_margins(model.linear.astype("f4"), table)
         return Rows(table, truth, offset)
 
     def loss(self, rows: Rows) -> float:
@@ -160,10 +163,9 @@ def gradient(cohort: Cohort, question: Gradient) -> GradientSums:
     largest = np.zeros_like(summed)
     for piece in _pieces(trainer.train):
         margins = trainer.learner.margins(piece)
-        fitted = trainer.kind.risks(margins).astype(np.float64)
-        spread += np.diag(fitted.sum(axis=0)) - fitted.T @ fitted
+        spread += trainer.kind.summed_hessian(margins, piece.truth)
         loss += trainer.kind.summed_loss(margins, piece.truth)
-        excess += (fitted - piece.truth).sum(axis=0)
+        excess += trainer.kind.gradients(margins, piece.truth).sum(axis=0, dtype=np.float64)
         if not trainer.job.start.settings.batch_norm:
             summed += len(margins) * trainer.learner.gradient(piece)
             largest = np.maximum(largest, len(margins) * trainer.blurs * trainer.learner.largest_share)

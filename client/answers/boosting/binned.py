@@ -18,7 +18,7 @@ class BinnedRows:
         if len(job.base) != cohort.study.kind.margins or len(job.bins.cuts) != len(job.design.terms):
             raise Refusal(Reason.OUT_OF_SCOPE)
         self.training = len(train)
-        self.keys, self.outcome = cohort.patients.keys[train], cohort.patients.outcome[rows]
+        self.keys, self.rows = cohort.patients.keys[train], rows
         self.missing = job.bins.widths() - 1
         self.by_column = binned(job.design.columns(cohort.patients.values, rows), job.bins, len(rows))
         self.by_row = np.ascontiguousarray(self.by_column.T)

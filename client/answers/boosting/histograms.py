@@ -4,6 +4,7 @@ import numpy as np
 
 from client.answers.boosting import kernels
 from client.answers.boosting.binned import BinnedRows
+from client.answers.outcome_truth import truth_of
 from client.cohort import Cohort
 from common.draws import draw
 from common.models.trees import gradient_format
@@ -26,6 +27,7 @@ class Grower:
         if rows.training > self._job.patients:
             raise OverflowError
         self._bits, self._narrow = gradient_format(self._job.patients)
+        self._truth, self._term_bits = truth_of(cohort, rows.rows), self._bits - cohort.study.kind.gradient_bits
         trees = len(rows.margins)
         self._packed = np.empty((trees, rows.training), np.int64)
         self._order, self._spare = np.empty((trees, rows.training), np.uint32), np.empty(rows.training, np.uint32)
@@ -34,7 +36,7 @@ class Grower:
 
     def _start_round(self, question: Histograms) -> None:
         rows = self._rows
-        self._losses = self._gradients(rows.margins, rows.outcome, self._bits, self._packed)
+        self._losses = self._gradients(rows.margins, self._truth, self._term_bits, self._packed)
         sample: Array = np.arange(rows.training, dtype=np.uint32)
         if self._job.subsample < 1:
             sample = sample[draw(rows.keys, "subsample", self._seed, question.round) < self._job.subsample]
@@ -83,7 +85,7 @@ class Grower:
             self._bits,
             cells,
         )
-        # Gradients lie within 1, and a loss within 80, so the pooled count bounds every sum.
+        # Gradients and losses are bounded, so the pooled count bounds every sum.
         return HistogramSums(cells.view(np.uint64), self._losses[: 0 if question.level else 2].astype(np.uint64))
 
 

@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from client.cohort import Cohort
+from client.local.censoring import exposures
 from common.models.imputer import Support
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.imputation import IMPUTATION, Equation, Imputation, LastPass, Parameters
@@ -54,6 +55,11 @@ class ChainGroup:
         shares = job.table.class_shares[1:, None]
         self._base = np.ones((1, self._spans[-1].stop, len(rows)), np.float32)
         self._base[0, 1 : 1 + len(shares)] = (self.outcome == np.arange(1, 1 + len(shares))[:, None]) - shares
+        if baseline := job.table.baseline:
+            expected = baseline.cumulative(exposures(cohort, baseline, rows)[0])
+            self._base[0, 1 + len(shares) : job.table.leading] = (expected - shares) / shares
+        if job.table.number:
+            self._base[0, 1] = job.table.number.scaled(cohort.response[rows, 0])
         for variable, (one, column) in enumerate(zip(supports, raw, strict=True)):
             self._write(self._base, variable, slice(None), one.coded(column).T[None])
 
@@ -62,7 +68,7 @@ class ChainGroup:
         table[:, own.start : own.stop, rows] = codes
         if variable in layout.by_outcome:
             both = self._spans[len(layout.supports) + layout.by_outcome.index(variable)]
-            products = codes[:, None] * self._base[:, 1 : len(layout.class_shares), None, rows]
+            products = codes[:, None] * self._base[:, 1 : layout.leading, None, rows]
             table[:, both.start : both.stop, rows] = products.reshape(len(codes), len(both), -1)
 
     def _write_drawn(self, table: Array, variable: int) -> None:

@@ -85,7 +85,7 @@ def coded_products(cohort: Cohort, question: CodedProducts) -> CodedSums:
     chains = chains_of(cohort, question.last)
     layout = chains.job.table
     scales = np.concatenate([one.deviations for one in layout.supports])[:, None]
-    start, sums, products = len(layout.class_shares), np.zeros(len(scales)), np.zeros((len(scales),) * 2)
+    start, sums, products = layout.leading, np.zeros(len(scales)), np.zeros((len(scales),) * 2)
     for group in chains.every_group:
         for codes in group.table()[:, start : start + len(scales)]:
             held = np.clip(codes / scales, -REACH, REACH)

@@ -37,15 +37,22 @@ def with_first_class(fitted: Array) -> Array:
     return np.concatenate([1 - fitted.sum(axis=-2, keepdims=True), fitted], axis=-2)
 
 
-def firth_counts(table: Array, fitted: Array, whitening: Array) -> Array:
+def _firth_counts(table: Array, fitted: Array, whitening: Array) -> Array:
     """[classes, rows]: the shares of a patient that Firth's penalty adds to each class (Kosmidis and Firth, 2011).
 
     `table` is [terms, rows]. A class's share is half its risk, times the squared whitened score that it would give.
     """
+    table = np.vstack([np.ones(table.shape[1], table.dtype), table])
     white = np.swapaxes(whitening.reshape(len(fitted), len(table), -1), 1, 2) @ table  # [later classes, coefs, rows]
     mean = (fitted[:, None] * white).sum(axis=0)
     lengths = [np.square(one - mean).sum(axis=0) for one in (0, *white)]
     return np.asarray(with_first_class(fitted) * lengths / 2)
+
+
+def firth_residuals(table: Array, offset: Array, anchor: Array, whitening: Array, fitted: Array) -> Array:
+    """What those shares add to the residuals, for fits with these risks."""
+    added = _firth_counts(table, risks(anchor[:, :1] + anchor[:, 1:] @ table + offset), whitening)
+    return np.asarray(added[1:] - added.sum(axis=0) * fitted)
 
 
 def line_sums(log_odds: Array, outcome: Array, weights: Array, lines: Array) -> CalibrationSums:

@@ -19,7 +19,7 @@ _MOST_KEPT = 2**25
 class TableBlock(NamedTuple):
     rows: Array
     table: Array
-    """[1 or imputations, 1 + terms that are not offsets, rows]"""
+    """[1 or imputations, terms that are not offsets, rows]"""
     offset: Array
     """[1 or imputations, 1, rows]"""
 
@@ -34,11 +34,11 @@ def kept_if_small(cohort: Cohort, key: Hashable, size: int, build: Callable[[], 
 
 def _block(design: Design, rows: Array, values: Array, places: Array, dtype: type) -> TableBlock:
     copies, fitted = len(places) // len(rows), len(design.estimated)
-    table: Array = np.ones((copies, 1 + fitted, len(rows)), dtype)
+    table: Array = np.empty((copies, fitted, len(rows)), dtype)
     offset: Array = np.zeros((copies, 1, len(rows)), dtype)
     for place, column in enumerate(design.columns(values, places)):
         if place < fitted:
-            table[:, 1 + place] = column.reshape(copies, -1)
+            table[:, place] = column.reshape(copies, -1)
         else:
             offset[:, 0] += column.reshape(copies, -1)
     return TableBlock(rows, table, offset)

@@ -46,6 +46,7 @@ def grow(task: Task, settings: BoostSettings, widths: Array, question: Histogram
     trees, wanted, columns = Trees.stumps(len(question.wanted), settings.max_depth), question.wanted, question.columns
     totals, gains = np.zeros((*trees.values.shape, 2)), np.zeros_like(trees.values)
     ends, (bits, _) = np.cumsum(widths[columns]), gradient_format(task.prepared.patients)
+    bits -= task.study.kind.gradient_bits
     rules = np.array([settings.reg_lambda, settings.min_child_weight, settings.gamma])
     parents = sums.cells.reshape(len(wanted), -1)
     for level in range(settings.max_depth):

@@ -11,12 +11,15 @@ import numpy as np
 from common.analysis.boosting.ensemble import Ensemble, Round
 from common.analysis.boosting.private_splits import SplitChooser, declared_bins, node_sums, survey_bins
 from common.analysis.fitting import Fitted, Loss, Privacy, Task
+from common.analysis.outcome_learning import learning_on_survey
+from common.errors import NoFit
 from common.models.trees import Trees
 from common.privacy.accounting import UNIT, survey_weights
 from common.protocol.questions.private import Leaves, Survey
 from common.protocol.questions.training import TRAINING
 from common.settings import PrivateTreeSettings
 from common.study.outcome_kinds import OutcomeKind
+from common.study.outcome_numbers import NumberOutcome
 from common.values import Array
 
 _ROUND_STEP = 1.5
@@ -56,12 +59,17 @@ def _finished(kind: OutcomeKind, shapes: Trees, gradient: Array, hessian: Array,
 def fit(task: Task, settings: PrivateTreeSettings) -> Fitted:
     federation, kind, depth = task.federation, task.study.kind, settings.max_depth
     mechanism, validating = federation.plan.mechanism, int(task.prepared.validation.sum())
+    if isinstance(kind, NumberOutcome) and not task.study.outcome.range:
+        raise NoFit(
+            "private_trees needs the outcome's `range: [low, high]`, from clinical knowledge and not from data."
+        )
     design, bins = declared_bins(task.study, task.columns, settings.max_bin)
     survey = federation.total(Survey(design=design, bins=survey_bins(bins)))
     for_class, for_cell = survey_weights(len(task.columns))
     class_noise, cell_noise = (mechanism.survey.pooled * UNIT / weight for weight in (for_class, for_cell))
-    base = kind.base_margins(np.maximum(survey.classes / for_class, max(class_noise, 0.5)))
-    ensemble = Ensemble(design, bins, base, depth)
+    counts, class_noise = survey.classes / for_class, max(class_noise, 0.5)
+    finish = learning_on_survey(federation, counts, class_noise)
+    ensemble = Ensemble(design, bins, kind.base_margins(np.maximum(counts, class_noise)), depth)
     chooser = SplitChooser(design.terms, bins, survey.cells / for_cell, cell_noise, kind.margins)
     # Scaled so that neither more trees nor a larger eta lets more of the noise into the model.
     deviation = mechanism.tree.pooled
@@ -82,4 +90,4 @@ def fit(task: Task, settings: PrivateTreeSettings) -> Fitted:
             task.progress(done, settings.trees)
         leaf_sums(settings.trees, Trees.stumps(0, depth))
     rounds, privacy = len(ensemble.rounds), Privacy(epsilon=settings.epsilon, delta=settings.delta, noise=deviation)
-    return Fitted(model=ensemble.model(rounds), rounds=rounds, losses=tuple(losses), privacy=privacy)
+    return Fitted(model=finish(ensemble.model(rounds)), rounds=rounds, losses=tuple(losses), privacy=privacy)

@@ -19,6 +19,8 @@ class Bands:
     """[bands, (others, events)]"""
     scores: Array
     """[bands], summed"""
+    inflation: tuple[float, float] = (1.0, 1.0)
+    """Of the variance among the others and the events, where patients stand in for those who were censored."""
 
     @cached_property
     def others(self) -> int:
@@ -45,7 +47,11 @@ class Bands:
     def variance_of_mean(self, squares: Array, mean: float) -> float | None:
         """DeLong's, from the summed squares of placement values, or of their differences, among others and events."""
         sizes = np.array([self.others, self.events])
-        return max(float(((squares - sizes * mean**2) / (sizes - 1) / sizes).sum()), 0.0) if sizes.min() > 1 else None
+        return (
+            max(float(((squares - sizes * mean**2) / (sizes - 1) / sizes) @ self.inflation), 0.0)
+            if sizes.min() > 1
+            else None
+        )
 
     @cached_property
     def auc_variance(self) -> float | None:
@@ -73,12 +79,19 @@ class Bands:
         is_tie = tied | (size > max(20, seen[-1] / 200))
         return float(events @ np.where(is_tie, found / seen, shuffled) / self.events)
 
+    @property
+    def of_a_rate(self) -> float:
+        """The inflation of the variance of the share of events."""
+        return (self.events * self.inflation[0] + self.others * self.inflation[1]) / max(self.events + self.others, 1)
+
     def log_observed_expected(self) -> tuple[float, float] | None:
         """With its variance (Debray et al., 2017)."""
         expected = float(self.scores.sum())
         if not self.estimable or expected <= 0:
             return None
-        return math.log(self.events / expected), self.others / (self.others + self.events) / self.events
+        return math.log(self.events / expected), self.others / (
+            self.others + self.events
+        ) / self.events * self.of_a_rate
 
     def first_band_at(self, threshold: float) -> int:
         """The threshold must be one of the cuts."""
@@ -94,5 +107,5 @@ class Bands:
         return int(np.flatnonzero(found >= events - 1e-9)[-1])
 
     def threshold_for(self, sensitivity: float) -> float:
-        band = self.last_band_finding(sensitivity * self.events)
+        band = self.last_band_finding(sensitivity * self.events) if self.events else 0
         return float(self.cuts[band - 1]) if band else 0.0

@@ -39,7 +39,7 @@ def fit_lines(
     tolerance: float = 1e-7,
 ) -> Lines:
     """`ask` takes the sets that are unfinished, and their lines. Along a set, the two fits take turns."""
-    size = len(federation.study.classes)
+    size = len(federation.study.kind.judged.classes)
     points = np.zeros((*shape, size))
     points[..., -1] = 1
     steps, covariances, best = np.zeros_like(points), np.full((*shape, size, size), np.nan), np.full(shape, -np.inf)

@@ -1,15 +1,25 @@
 """Gathering the sums that describe predictors on slices of the patients, all slices in the same few exchanges."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from common.analysis.evaluation.bands import Bands
 from common.analysis.evaluation.calibration import Estimate, calibrate
+from common.analysis.evaluation.following import (
+    Following,
+    LifeTable,
+    concordance,
+    followed_at_each,
+    hazard_slopes,
+    ranking,
+)
 from common.analysis.federation import Federation
 from common.analysis.intervals import Interval, around, two_sided_p
 from common.analysis.quantiles import find_cells, split_like
+from common.models.numbers import Scaling
 from common.privacy.small_counts import is_small
 from common.protocol.questions.evaluation import Errors, PlacementDifferences, Placements, Tally, TallySums
 from common.protocol.questions.preparation import CountBelow, ScoreValues, Slice
@@ -23,11 +33,20 @@ Grids = dict[Slice, list[Array]]
 
 
 class Difference(Value):
-    """The main model's AUC less the other's, with DeLong's paired test."""
+    """The main model's AUC less the other's, with DeLong's paired test; or for a number, its RMSE."""
 
-    auc: float
+    auc: float | None = None
+    rmse: float | None = None
     interval: Interval
     p: float
+
+
+class NumberErrors(NamedTuple):
+    patients: int
+    scaling: Scaling
+    cuts: Array
+    bands: Array
+    """[bands of the prediction, (patients, predictions, outcomes, their squares)], summed on that scale"""
 
 
 @dataclass(frozen=True)
@@ -43,14 +62,24 @@ class Measured:
     intercept: Estimate | None = None
     slope: Estimate | None = None
     is_probability: bool = True
+    followed: LifeTable | None = None
+    """For a time to an event. The counts above are then estimates for the horizon, which allow for censoring."""
+    others: Mapping[str, Estimate] = field(default_factory=dict)
+    """By name, the measures that follow from no series: of a time to an event, or of a number."""
+    errors: NumberErrors | None = None
 
     @property
     def classes(self) -> Array:
-        return self.kind.class_counts([(bands.others, bands.events) for bands in self.series])
+        if self.errors:
+            return np.array([self.errors.patients])
+        return self.kind.judged.class_counts([(bands.others, bands.events) for bands in self.series])
 
 
 def find_grids(federation: Federation, slices: Sequence[Slice]) -> Grids:
-    count, min_cell = federation.study.kind.margins, federation.settings.min_cell
+    """For a time to an event, also of the ranking of each slice that is at the last horizon."""
+    count, min_cell = federation.study.kind.judged.margins, federation.settings.min_cell
+    if federation.study.outcome.time:
+        slices = [*slices, *(ranking(which) for which in slices if which.horizon == -1)]
     cells = iter(find_cells(federation, ScoreValues(slices=tuple(slices)), count * len(slices), _BANDS))
     return {which: [next(cells).cuts(_BANDS, min_cell) for _ in range(count)] for which in slices}
 
@@ -76,12 +105,20 @@ def tally(federation: Federation, grids: Grids) -> dict[Slice, list[Bands]]:
     return _bands(grids, federation.total(_tally_question(grids))) if grids else {}
 
 
-def measure_each(federation: Federation, which: Slice, pooled: Measured) -> dict[str, Measured]:
+def measure_each(
+    federation: Federation, which: Slice, pooled: Measured, following: Following | None, pooled_grids: Grids
+) -> dict[str, Measured]:
     """Each hospital's own counts, on the pooled grid."""
-    grids = {which: [bands.cuts for bands in pooled.series]}
+    own = which.model_copy(update={"by_own_follow_up": following is not None})
+    grids, answers = {own: [bands.cuts for bands in pooled.series]}, {}
+    for name, sums in federation.each(_tally_question(grids)).items():
+        answers[name] = Measured(pooled.kind, _bands(grids, sums)[own])
+    if not following:
+        return answers
+    ranked, key = ranking(which), (which.part, which.subgroup)
     return {
-        name: Measured(pooled.kind, _bands(grids, sums)[which])
-        for name, sums in federation.each(_tally_question(grids)).items()
+        name: _censored(answers[name], following._replace(tables={key: table}), which, {ranked: indices})
+        for name, (table, indices) in followed_at_each(federation, following, ranked, pooled_grids[ranked][0]).items()
     }
 
 
@@ -89,7 +126,7 @@ def _broken_at(federation: Federation, grids: Grids, thresholds: Mapping[str, fl
     """With each threshold as a cut, and without a neighbouring cut that would leave a few patients between the two."""
     grids, breaks, around_it = dict(grids), {}, {}
     for which, grid in grids.items():
-        if (threshold := thresholds.get(which.predictor)) is not None:
+        if (threshold := thresholds.get(which.predictor)) is not None and which.horizon == -1:
             breaks[which] = np.float32(threshold)
             grid = grids[which] = [np.union1d(grid[0], [breaks[which]])]
             place = int(np.searchsorted(grid[0], breaks[which]))
@@ -110,11 +147,28 @@ def _has_few(federation: Federation, series: Sequence[Bands]) -> bool:
     )
 
 
+def _censored(
+    measured: Measured, following: Following, which: Slice, ranked: Mapping[Slice, Mapping[str, Estimate]]
+) -> Measured:
+    bands = replace(measured.series[0], inflation=following.inflation(which))
+    intercept, slope = (
+        one and Estimate(one.value, one.variance * bands.of_a_rate) for one in (measured.intercept, measured.slope)
+    )
+    own = ranked.get(ranking(which), {}) if which.horizon == -1 else {}
+    return replace(measured, series=[bands], intercept=intercept, slope=slope, followed=following.of(which), others=own)
+
+
 def measure(
-    federation: Federation, grids: Grids, thresholds: Mapping[str, float | None], in_points: Collection[str] = ()
+    federation: Federation,
+    grids: Grids,
+    thresholds: Mapping[str, float | None],
+    in_points: Collection[str] = (),
+    following: Following | None = None,
 ) -> dict[Slice, Measured]:
     """`in_points` names the predictors that give no probability."""
-    kind, tallied = federation.study.kind, tally(federation, _broken_at(federation, grids, thresholds))
+    rankings = {which: grid[0] for which, grid in grids.items() if which.horizon is None}
+    grids = {which: grid for which, grid in grids.items() if which not in rankings}
+    kind, tallied = federation.study.kind.judged, tally(federation, _broken_at(federation, grids, thresholds))
     risks = tuple(
         one for one, series in tallied.items() if one.predictor not in in_points and not _has_few(federation, series)
     )
@@ -124,7 +178,10 @@ def measure(
     lines = {which: (found.estimates(place, 0), found.estimates(place, 1)) for place, which in enumerate(calibrated)}
     measured = {}
     for which, series in tallied.items():
-        threshold, (likeliest, squared) = thresholds.get(which.predictor), errors.get(which, (None, None))
+        threshold, (likeliest, squared) = (
+            thresholds.get(which.predictor) if which.horizon == -1 else None,
+            errors.get(which, (None, None)),
+        )
         confusion = None if kind.has_threshold else likeliest
         if threshold is not None:
             confusion = series[0].confusion_from(series[0].first_band_at(threshold))
@@ -132,6 +189,12 @@ def measure(
         intercept, slope = shifted[0] if shifted else None, sloped[-1] if sloped else None
         is_probability = which.predictor not in in_points
         measured[which] = Measured(kind, series, threshold, confusion, squared, intercept, slope, is_probability)
+    if following:
+        ranked = concordance(federation, following, rankings)
+        risks_only = {which: cuts for which, cuts in rankings.items() if which.predictor not in in_points}
+        for which, estimate in hazard_slopes(federation, following, risks_only).items():
+            ranked[which]["hazard_slope"] = estimate
+        return {which: _censored(one, following, which, ranked) for which, one in measured.items()}
     return measured
 
 

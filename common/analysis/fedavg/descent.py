@@ -42,7 +42,8 @@ def _for_rarity(task: Task, settings: NetworkSettings, strategy: Strategy) -> tu
 def _require_a_crowd(task: Task, settings: NetworkSettings) -> None:
     """An uncorrected step is mostly the rows of its patients with the rarest outcome, so one must never be alone."""
     seen = len(task.federation.hospitals) * settings.steps * settings.batch_size
-    rarest, patients, fewest = task.prepared.classes.min(), task.prepared.patients, task.settings.min_cell
+    rarest = task.prepared.classes[task.study.kind.needed_classes].min()
+    patients, fewest = task.prepared.patients, task.settings.min_cell
     if not settings.epochs and fewest > 1 and seen < patients and rarest * seen < _CELLS_A_ROUND * fewest * patients:
         raise NoFit(
             "A round would often see only one patient with the rarest outcome, and its update would give that patient "

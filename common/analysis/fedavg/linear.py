@@ -98,7 +98,10 @@ def _tuned(task: Task, state: LinearFit, axes: Axes) -> LinearFit:
     lags = federation.exceeds(patients * state.left_to_gain(axes), _CAUGHT_UP if state.tried else _CLOSE_ENOUGH)
     if lags and len(state.losses) - state.tuned_at < _ROUNDS_A_RIDGE:
         return state
-    tried = (*state.tried, (expected_deviance(state.point, state.curvature, axes, classes), state.ridge))
+    tried = (
+        *state.tried,
+        (expected_deviance(state.point, state.curvature, axes, task.study.kind, classes), state.ridge),
+    )
     ridge = likelier_ridge(federation, state.point, state.curvature, axes, patients)
     if lags or federation.exceeds(abs(np.log(ridge / state.ridge)), 0.2):
         return state.model_copy(update={"ridge": ridge, "tried": tried, "tuned_at": len(state.losses)})
@@ -113,7 +116,7 @@ def _start(task: Task, start: NetworkModel, earlier: LinearFit | None) -> Linear
     if earlier:
         ridge = earlier.ridge
     elif decay is None:
-        ridge = first_ridge(len(start.design.terms), task.prepared.classes) / task.prepared.patients
+        ridge = first_ridge(len(start.design.terms), task.study.kind, task.prepared.classes) / task.prepared.patients
     else:
         ridge = decay * (rarity(task) if settings.adapt_to_rarity else 1)
     losses = (*(earlier.losses[:-1] if earlier else ()), point.loss)

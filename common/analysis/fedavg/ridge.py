@@ -5,12 +5,13 @@ import numpy as np
 from common.analysis.fedavg.rounds import Point
 from common.analysis.federation import Federation
 from common.models.curvature import Axes, Curvature, slopes_and_intercepts
+from common.study.outcome_kinds import OutcomeKind
 from common.values import Array
 
 
-def first_ridge(columns: int, classes: Array) -> float:
+def first_ridge(columns: int, kind: OutcomeKind, classes: Array) -> float:
     """Weak, unless there are so many weights for the events that a weak one would let the classes be separated."""
-    crowding = columns * (len(classes) - 1) / (classes.sum() - classes.max())
+    crowding = columns * kind.equations / kind.informative(classes)
     return float(max(crowding**2 / 2, 0.01) if crowding < 1 else columns / 10)
 
 
@@ -32,9 +33,9 @@ def likelier_ridge(federation: Federation, point: Point, curvature: Curvature, a
     return float(ridges[federation.least(-np.array(evidence))]) / patients
 
 
-def expected_deviance(point: Point, curvature: Curvature, axes: Axes, classes: Array) -> float:
+def expected_deviance(point: Point, curvature: Curvature, axes: Axes, kind: OutcomeKind, classes: Array) -> float:
     """On as many new patients: Akaike's criterion, made stricter where the events are few for the fit's freedom."""
     information = classes.sum() * np.outer(curvature.outcome_axes()[0], axes.variances)
     freedom = float((information / (information + classes.sum() * curvature.ridge)).sum())
-    room = 1 - freedom / (2 * (classes.sum() - classes.max()))
+    room = 1 - freedom / (2 * kind.informative(classes))
     return float(2 * classes.sum() * (point.loss.train or 0) + 2 * freedom / max(room, 1e-3))

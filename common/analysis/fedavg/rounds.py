@@ -15,9 +15,8 @@ _LEAST_CURVATURE = 0.02
 
 
 def rarity(task: Task) -> float:
-    """4p(1-p). A rare outcome has a flat loss, on which a fixed rate would crawl, and a fixed decay flatten risks."""
-    shares = task.prepared.classes / task.prepared.patients
-    return float(np.clip(2 * (1 - shares @ shares), _LEAST_CURVATURE, 1))
+    """A rare outcome has a flat loss, on which a fixed rate would crawl, and a fixed decay flatten risks."""
+    return max(task.study.kind.curvature(task.prepared.classes), _LEAST_CURVATURE)
 
 
 def resting_hospitals(hospitals: tuple[str, ...], fraction: float, seed: int, round_: int) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from common.analysis.imputation.covariance import closeness, imputer_from
 from common.analysis.imputation.equations import chain_table, has_gaps, incomplete, plan_equations
 from common.analysis.imputation.supports import imputables
 from common.analysis.quantiles import Cells
+from common.models.baseline import Baseline
 from common.models.design import Design
 from common.models.imputer import Imputer
 from common.protocol.questions.imputation import IMPUTATION, CodedProducts, Imputation, LastPass
@@ -28,7 +29,7 @@ class Imputed(NamedTuple):
 
 
 def _sampler(
-    task: Task, design: Design, cells: Callable[[], Mapping[int, Cells]], count: int
+    task: Task, design: Design, baseline: Baseline | None, cells: Callable[[], Mapping[int, Cells]], count: int
 ) -> tuple[Sampler, Callable[[], Chained]] | None:
     """With the function that runs it."""
     if task.precedent and task.precedent.estimates:
@@ -41,7 +42,7 @@ def _sampler(
     variables = imputables(task, design, cells())
     if not incomplete(task, supports := [one.support for one in variables]):
         return None
-    table = chain_table(task, design, supports)
+    table = chain_table(task, design, supports, baseline)
     sizes = cache(lambda: closeness(task, table))
 
     def closest(variable: int) -> list[int]:
@@ -56,10 +57,10 @@ def _sampler(
 
 @contextmanager
 def imputing(
-    task: Task, design: Design, cells: Callable[[], Mapping[int, Cells]], count: int
+    task: Task, design: Design, baseline: Baseline | None, cells: Callable[[], Mapping[int, Cells]], count: int
 ) -> Iterator[Imputed | None]:
     """Within it, hospitals hold `count` imputations of the training patients; unless there is nothing to impute."""
-    if not count or not (found := _sampler(task, design, cells, count)):
+    if not count or not (found := _sampler(task, design, baseline, cells, count)):
         yield None
         return
     sampler, run = found

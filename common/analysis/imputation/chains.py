@@ -205,7 +205,7 @@ class Sampler:
         moved one way in all the chains, by more than chance and than would matter. One in twenty may."""
         shares, drifts = self._job.table.class_shares, list[float]()
         for place, spread in enumerate(self._centres(self._all).spreads(shares)):
-            of_outcome = np.isin(self._job.equations[place].columns, range(1, len(shares)))
+            of_outcome = np.isin(self._job.equations[place].columns, range(1, self._job.table.leading))
             errors = spread.mean() * np.linalg.norm(self._whitenings[place][of_outcome], axis=1)
             moved = (self._coefficients[place] - before[place])[:, of_outcome] / errors
             chance = np.clip(moved.std(axis=0, ddof=1), 1.5 * SCORE_BLUR, 3) / math.sqrt(len(moved))

@@ -22,7 +22,7 @@ def closeness(task: Task, table: ChainTable) -> Array:
     job = Imputation(name=task.name, table=table, equations=(), chains=1, resampled=False, passes=())
     task.federation.share(IMPUTATION, job)
     sizes = np.abs(_symmetric(task.federation.total(CodedProducts(last=None))))
-    starts = [span.start - len(table.class_shares) for span in table.spans()[: len(table.supports)]]
+    starts = [span.start - table.leading for span in table.spans()[: len(table.supports)]]
     largest = np.maximum.reduceat(np.maximum.reduceat(sizes, starts, axis=0), starts, axis=1)
     return np.asarray(largest / np.sqrt([observed(task, one.feature) for one in table.supports]))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from common.analysis.fitting import Task
 from common.analysis.imputation.supports import Imputable
+from common.models.baseline import Baseline
 from common.models.design import Design
 from common.models.imputer import Support
 from common.protocol.questions.imputation import ChainTable, Equation
@@ -52,17 +53,22 @@ def incomplete(task: Task, supports: Sequence[Support]) -> list[int]:
     return sorted(places, key=lambda place: -observed(task, supports[place].feature))
 
 
-def chain_table(task: Task, design: Design, supports: Sequence[Support]) -> ChainTable:
+def chain_table(task: Task, design: Design, supports: Sequence[Support], baseline: Baseline | None) -> ChainTable:
     """If x and z interact, the outcome's bearing on x depends on z (Tilling et al., 2016)."""
     partners = _partners(design, supports)
     by_outcome = sorted({other for place in incomplete(task, supports) for other in partners[place]})
     return ChainTable(
-        supports=tuple(supports), class_shares=task.prepared.classes / task.prepared.patients, by_outcome=by_outcome
+        supports=tuple(supports),
+        class_shares=task.prepared.classes / task.prepared.patients,
+        by_outcome=by_outcome,
+        baseline=baseline,
+        number=task.prepared.scaling,
     )
 
 
 def _column_variances(table: ChainTable) -> Array:
     outcome, codes = (table.class_shares * (1 - table.class_shares))[1:], [one.deviations**2 for one in table.supports]
+    outcome = np.append(outcome, np.ones(table.leading - 1 - len(outcome)))
     return np.concatenate([[1], outcome, *codes, *(np.kron(outcome, codes[place]) for place in table.by_outcome)])
 
 
@@ -70,7 +76,7 @@ def plan_equations(
     task: Task, design: Design, variables: Sequence[Imputable], table: ChainTable, closest: Callable[[int], list[int]]
 ) -> list[Planned]:
     """Each has the outcome and the model's other variables; or, if those are too many, the `closest` of them."""
-    supports, spans, classes = table.supports, table.spans(), len(table.class_shares)
+    supports, spans, classes = table.supports, table.spans(), table.leading
     order, partners, variances = incomplete(task, supports), _partners(design, supports), _column_variances(table)
     products = dict(zip(table.by_outcome, spans[len(supports) :], strict=True))
     planned = []

@@ -97,7 +97,7 @@ def _of_levels(task: Task, feature: int, factors: Sequence[Factor]) -> Imputable
 
 def imputables(task: Task, design: Design, cells: Mapping[int, Cells]) -> list[Imputable]:
     """`cells` is by feature."""
-    factors: dict[int, dict[object, Factor]] = {feature: {} for feature in design.features}
+    factors: dict[int, dict[object, Factor]] = {feature: {} for feature in design.features if feature != design.strata}
     for factor in design.factors:
         factors[factor.feature][factor.form] = factor
     found = (

@@ -1,26 +1,29 @@
-"""Logistic regression as on the pooled rows: its terms, its imputations, its penalty and its fit."""
+"""Logistic, Cox and linear regression as on the pooled rows: its terms, its imputations, its penalty and its fit."""
 
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from common.analysis.baseline import null_baseline, refitted
 from common.analysis.estimates import Estimates, Penalty
 from common.analysis.fitting import Fitted, Task
 from common.analysis.imputation import imputing
 from common.analysis.imputation.equations import has_gaps
 from common.analysis.imputation.supports import GROUPS
 from common.analysis.quantiles import Cells, column_cells
-from common.analysis.regression.clusters import score_covariance
+from common.analysis.regression.assumptions import score_covariance, time_trend
+from common.analysis.regression.dispersion import at_own_dispersion, excess_dispersion, first_scaling
 from common.analysis.regression.information import weighted_deviations
 from common.analysis.regression.observed import require_each_outcome, require_own_variation
-from common.analysis.regression.optimum import Optimum, Problem, first_guess, on_slopes, optimum, ridge_in_whitening
+from common.analysis.regression.optimum import Optimum, Problem, first_guess, optimum, ridge_in_whitening
 from common.analysis.regression.replicates import Refitter
 from common.analysis.regression.terms import terms_for
 from common.analysis.regression.tuning import tuned
 from common.errors import NoFit
 from common.protocol.questions.resampling import REFIT_BLUR
 from common.settings import Candidate, GlmSettings
+from common.study.outcome_survival import Survival
 from common.values import Array
 
 
@@ -48,28 +51,36 @@ def _by_rubins_rules(problem: Problem, penalty: Penalty, stacked: Optimum, count
 
 
 def _weighted_deviations(problem: Problem, penalty: Penalty, found: Optimum) -> dict[str, float]:
+    if problem.baseline:
+        return {}
     root, design = np.linalg.inv(found.whitening), problem.screened.design
-    information = root.T @ root - np.diag(on_slopes(found.beta, ridge_in_whitening(penalty)))
+    information = root.T @ root - np.diag(problem.on_slopes(ridge_in_whitening(penalty)))
     pairs = zip(design.terms, weighted_deviations(information, len(found.beta)) * design.scales, strict=True)
     bent = {term.feature for term in design.terms if term.transform}
     return {term.name: sd for term, sd in pairs if term.is_plain and not term.shape and term.feature not in bent}
 
 
 def fit(task: Task, candidate: Candidate, settings: GlmSettings) -> Fitted:
-    cells = cache(lambda: _cells(task))
-    terms, between = terms_for(task, candidate.formula, cells), None
+    cells, scaling = cache(lambda: _cells(task)), first_scaling(task, settings.link)
+    terms, between = terms_for(task, candidate.formula, cells, scaling.line[1] if scaling else 1), None
     count = candidate.imputations * (candidate.imputation == "multiple")
     penalty = Penalty(
         name=settings.penalty_in_force,
         strength=settings.strength or settings.ridge,
         lasso_share=settings.lasso_share or 0,
     )
-    problem = Problem(task, terms.screened, terms.design, False, settings.max_steps)
+    baseline, events = (
+        null_baseline(task, terms.design.strata) if isinstance(task.study.kind, Survival) else (None, None)
+    )
+    problem = Problem(task, terms.screened, terms.design, False, settings.max_steps, baseline, events, scaling)
     is_shrunk, start = settings.lasso_share is not None, first_guess(problem, penalty)
-    if count and not is_shrunk and not task.precedent and any(has_gaps(task, one) for one in terms.design.features):
+    is_tested = not is_shrunk and not task.precedent
+    if imputes := count and is_tested and any(has_gaps(task, one) for one in terms.design.features):
         require_each_outcome(task, terms.design, at_each_level=penalty.name == "none")
+    if imputes or (scaling and is_tested):
         start = optimum(problem, penalty, start, roughly=True)  # With means for gaps, collinear variables stay so.
-    with imputing(task, terms.design, cells, count) as imputed:
+        problem, start = at_own_dispersion(problem, start) if scaling else (problem, start)
+    with imputing(task, terms.design, baseline, cells, count) as imputed:
         problem = replace(problem, imputed=imputed is not None)
         if imputed and not is_shrunk:
             require_own_variation(task, imputed.chained)
@@ -77,7 +88,9 @@ def fit(task: Task, candidate: Candidate, settings: GlmSettings) -> Fitted:
         if is_shrunk and not penalty.strength:
             penalty, start = tuned(problem, design, penalty)
         found = optimum(problem, penalty, start)
-        beta, by_person = found.beta, None if is_shrunk or task.precedent else score_covariance(problem, found)
+        beta, by_person = found.beta, score_covariance(problem, found) if is_tested else None
+        trend = time_trend(problem, found) if is_tested else None
+        excess = excess_dispersion(problem, beta) if scaling and is_tested else 1
         if imputed and not is_shrunk:  # A lasso must choose once, so it keeps the fit to all the imputations.
             beta, between = _by_rubins_rules(problem, penalty, found, count)
     estimates = Estimates(
@@ -88,10 +101,16 @@ def fit(task: Task, candidate: Candidate, settings: GlmSettings) -> Fitted:
         chained=imputed and imputed.chained,
         between=between,
         by_person=by_person,
+        trend=trend,
+        scaling=problem.scaling,
+        excess=excess,
         thin_cells=terms.thin_cells,
     )
+    model = problem.model(beta).model_copy(update={"design": design})
+    if model.baseline and penalty.name == "firth":  # It has added half an event to each band.
+        model = model.model_copy(update={"baseline": refitted(task.federation, model.baseline, model)[0]})
     return Fitted(
-        model=problem.model(beta).model_copy(update={"design": design}),
+        model=model.in_own_unit(scaling) if scaling else model,
         rounds=found.exchanges,
         notes=terms.notes,
         warnings=terms.warnings,

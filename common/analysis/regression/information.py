@@ -19,12 +19,18 @@ def _inverse_root(matrix: Array) -> Array:
     return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix)).T)
 
 
-def first_whitening(task: Task, screened: Screened, penalty: Array) -> Array:
-    """Where every patient has the same risks, the information follows from the columns' covariance."""
-    shares, terms = task.prepared.classes[1:] / task.prepared.patients, np.eye(1 + len(screened.design.terms))
-    terms[1:, 1:] = screened.covariance if screened.covariance.ndim == 2 else np.diag(screened.covariance)
-    outcome = task.prepared.patients * (np.diag(shares) - np.outer(shares, shares))
-    return _inverse_root(np.kron(outcome, terms + 1e-6 * np.eye(len(terms))) + np.diag(penalty))
+def first_whitening(outcome: Array, shares: Array, screened: Screened, penalty: Array) -> Array:
+    """Where every patient has the same risks, the information follows from the columns' covariance.
+
+    `outcome` is the information between the equations, and `shares` [equations, intercepts] each intercept's part.
+    """
+    terms = np.eye(shares.shape[1] + len(screened.design.terms))
+    covariance = screened.covariance if screened.covariance.ndim == 2 else np.diag(screened.covariance)
+    terms[shares.shape[1] :, shares.shape[1] :] = covariance
+    sizes = np.sqrt(np.hstack([shares, np.ones((len(shares), len(covariance)))])).ravel()
+    return _inverse_root(
+        np.kron(outcome, terms + 1e-6 * np.eye(len(terms))) * np.outer(sizes, sizes) + np.diag(penalty)
+    )
 
 
 def earlier_whitening(precedent: Fitted | None, design: Design) -> Array | None:
@@ -34,8 +40,9 @@ def earlier_whitening(precedent: Fitted | None, design: Design) -> Array | None:
     before, whitening = precedent.screened.design, precedent.estimates.whitening
     if [term.name for term in before.terms] != [term.name for term in design.terms]:
         return None
-    change = np.diag(np.append(1, design.scales / before.scales))
-    change[0, 1:] = (design.centres - before.centres) / before.scales
+    intercepts = precedent.estimates.beta.shape[1] - len(design.terms)
+    change = np.diag(np.append(np.ones(intercepts), design.scales / before.scales))
+    change[:intercepts, intercepts:] = (design.centres - before.centres) / before.scales
     return np.asarray(np.kron(np.eye(len(whitening) // len(change)), change) @ whitening)
 
 
@@ -63,7 +70,7 @@ def refined(federation: Federation, sums: NewtonSums, whitening: Array, penalty:
 
 def flat_direction(task: Task, whitening: Array) -> Array | None:
     """In which the likelihood does not change, if there is one: how much each coefficient takes part."""
-    lengths = np.square(whitening).sum(axis=0) * task.prepared.classes.min()
+    lengths = np.square(whitening).sum(axis=0) * task.prepared.classes[task.study.kind.needed_classes].min()
     if not task.federation.exceeds(lengths.max(), _FLAT, 1e-3):
         return None
     longest = np.abs(whitening[:, lengths > lengths.max() / 1e4])

@@ -20,19 +20,19 @@ def require_each_outcome(task: Task, design: Design, *, at_each_level: bool) -> 
     study, terms = task.study, list[Term]()
     for feature in (one for one in design.features if has_gaps(task, one)):
         counts = level_counts(study.features[feature], study.first_columns[feature], task.prepared.spread)
-        levels: list[int | None] = np.flatnonzero(counts >= task.settings.min_cell).tolist() if at_each_level else []
+        levels: list[int | None] = [*np.flatnonzero((counts >= task.settings.min_cell) & at_each_level).tolist()]
         name = study.features[feature].name
         terms += [Term(name=name, feature=feature, level=level, numeric=True) for level in levels or [None]]
     if not terms:
         return
     found = carrier_counts(task, terms, with_gaps=True)
     for term, carriers, gaps in zip(terms, found.counts.T, found.gaps.T, strict=True):
-        if (is_lacking := gaps == task.prepared.classes).any():
+        if (is_lacking := (gaps == task.prepared.classes) & (gaps > 0)).any():
             outcome = study.classes[is_lacking.argmax()]
             raise NoFit(
                 f"No training patient with the outcome {outcome!r} has {term.name}, so nothing shows its effect."
             )
-        if term.level is not None and not carriers.all():
+        if term.level is not None and not carriers[study.kind.needed_classes].all():
             raise NoFit(SEPARATION.format(term.name))
 
 

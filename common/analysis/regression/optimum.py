@@ -20,7 +20,9 @@ from common.analysis.regression.information import (
 )
 from common.analysis.regression.shrinkage import Quadratic
 from common.errors import NoFit
+from common.models.baseline import Baseline
 from common.models.design import Design, Term
+from common.models.numbers import Scaling
 from common.models.predictors import LinearModel
 from common.protocol.questions.training import NewtonStep
 from common.study import Study
@@ -52,22 +54,35 @@ class Problem:
     """The screened terms, and then any offsets."""
     imputed: bool
     max_steps: int
+    baseline: Baseline | None = None
+    """For a time to an event, that of a model with no terms. Each of its bands has an intercept."""
+    events: Array | None = None
+    scaling: Scaling | None = None
+    """For a number."""
+
+    @property
+    def intercepts(self) -> int:
+        return self.baseline.starts.shape[1] if self.baseline else 1
+
+    def on_slopes(self, value: float) -> Array:
+        """For each coefficient: this value, or 0 for an intercept."""
+        one = np.repeat([0, value], [self.intercepts, len(self.screened.design.terms)])
+        return np.tile(one, self.task.study.kind.equations)
 
     def model(self, beta: Array) -> LinearModel:
-        offsets = np.ones((len(beta), 1 + len(self.design.terms) - beta.shape[1]))
-        return LinearModel(design=self.design, weights=self.task.study.kind.from_contrasts(np.hstack([beta, offsets])))
+        intercepts, slopes = np.split(beta, [self.intercepts], axis=1)
+        offsets = np.ones((len(beta), len(self.design.terms) - slopes.shape[1]))
+        weights = np.hstack([np.zeros((len(beta), 1)) if self.baseline else intercepts, slopes, offsets])
+        baseline = self.baseline and self.baseline.at(intercepts)
+        return LinearModel(design=self.design, weights=self.task.study.kind.from_contrasts(weights), baseline=baseline)
 
 
 class Optimum(NamedTuple):
     beta: Array
-    """[classes but the first, 1 + terms]"""
+    """[classes but the first, intercepts and terms]"""
     whitening: Array
     exchanges: int = 0
     log_likelihood: float = 0.0
-
-
-def on_slopes(beta: Array, value: float) -> Array:
-    return np.tile(np.append(0, np.full(beta.shape[1] - 1, value)), len(beta))
 
 
 def ridge_in_whitening(penalty: Penalty) -> float:
@@ -75,28 +90,35 @@ def ridge_in_whitening(penalty: Penalty) -> float:
 
 
 def _culprits(study: Study, terms: Sequence[Term], direction: Array) -> str:
-    """The variables that carry a direction [free classes, 1 + terms]."""
-    size = np.abs(direction[:, 1:]).max(axis=0)
+    """The variables that carry a direction [equations, intercepts and terms]."""
+    size = np.abs(direction[:, -len(terms) :]).max(axis=0)
     places = [place for place in np.argsort(-size) if size[place] > 0.02 * size.max()]
     return ", ".join(dict.fromkeys(study.features[one.feature].name for at in places for one in terms[at].factors))
 
 
 def first_guess(problem: Problem, penalty: Penalty) -> Optimum:
     task, design, counts = problem.task, problem.screened.design, problem.task.prepared.classes
-    beta = np.column_stack([np.log(counts[1:] / counts[0]), task.first_slopes(len(counts) - 1, len(design.terms))])
+    if problem.baseline and problem.events is not None:
+        intercepts, each = problem.baseline.log_rates, problem.events / problem.events.sum(axis=1, keepdims=True)
+        outcome = np.diag(counts[1:])
+    elif problem.scaling:
+        intercepts, each, outcome = np.zeros((1, 1)), np.ones((1, 1)), counts[None] / problem.scaling.dispersion
+    else:
+        intercepts, each = np.log(counts[1:, None] / counts[0]), np.ones((len(counts) - 1, 1))
+        outcome = np.diag(counts[1:]) - np.outer(counts[1:], counts[1:] / counts.sum())
     if (whitening := earlier_whitening(task.precedent, design)) is None:
-        whitening = first_whitening(task, problem.screened, on_slopes(beta, ridge_in_whitening(penalty)))
-    return Optimum(beta, whitening)
+        whitening = first_whitening(outcome, each, problem.screened, problem.on_slopes(ridge_in_whitening(penalty)))
+    return Optimum(np.hstack([intercepts, task.first_slopes(len(intercepts), len(design.terms))]), whitening)
 
 
 def borrows_information(problem: Problem) -> bool:
     return earlier_whitening(problem.task.precedent, problem.screened.design) is not None
 
 
-def _sparse_move(beta: Array, score: Array, whitening: Array, lasso: float) -> Array:
+def _sparse_move(problem: Problem, beta: Array, score: Array, whitening: Array, lasso: float) -> Array:
     """Whitened, as the score is."""
     root, each = np.linalg.inv(whitening), np.ones((1, 1))
-    quadratic = Quadratic(root.T @ root, beta.shape[1])
+    quadratic = Quadratic(root.T @ root, problem.on_slopes(1) > 0)
     target = quadratic.optimum(beta.reshape(1, -1), score[None] @ root, lasso * each, 0 * each, 5000)
     return np.asarray(root @ (target[0] - beta.ravel()))
 
@@ -105,11 +127,9 @@ def optimum(problem: Problem, penalty: Penalty, start: Optimum, *, roughly: bool
     """`roughly` stops within a standard error or so."""
     task, terms, shape = problem.task, problem.screened.design.terms, start.beta.shape
     federation, whitening, is_firth = task.federation, start.whitening, penalty.name == "firth"
-    lasso, ridge, damping = (
-        on_slopes(start.beta, x) for x in (penalty.lasso, penalty.ridge, ridge_in_whitening(penalty))
-    )
+    lasso, ridge, damping = (problem.on_slopes(x) for x in (penalty.lasso, penalty.ridge, ridge_in_whitening(penalty)))
     # A step in log-odds for each unit of a flag, and for each standard deviation of a number.
-    unit = np.array([1, *(1 if term.has_number else 1 / term.scale for term in terms)])
+    unit = np.array([*[1] * problem.intercepts, *(1 if term.has_number else 1 / term.scale for term in terms)])
     ascent, anchor = Ascent(federation, start.beta, _FIRTH_SLACK * math.sqrt(start.beta.size) * is_firth), start.beta
     # Firth's score rests on the rough information, so its steps shrink no further until that is left as it is.
     near = _NEAR * (math.sqrt(start.beta.size) if is_firth else 1)
@@ -155,7 +175,7 @@ def optimum(problem: Problem, penalty: Penalty, start: Optimum, *, roughly: bool
         )
         if penalty.lasso:
             root = np.linalg.cholesky(inverse)
-            move = root @ _sparse_move(ascent.point, score @ root, whitening @ root, penalty.lasso)
+            move = root @ _sparse_move(problem, ascent.point, score @ root, whitening @ root, penalty.lasso)
         else:
             move = inverse @ score
         last_score, has_moved = score, True

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from common.analysis.estimates import Penalty
-from common.analysis.regression.optimum import Optimum, Problem, on_slopes
+from common.analysis.regression.optimum import Optimum, Problem
 from common.analysis.regression.shrinkage import Quadratic
 from common.errors import NoFit
 from common.protocol.questions.imputation import LastPass
@@ -52,8 +52,8 @@ class Refitter:
         lasso, ridge = each * penalty.lasso_share, each * (1 - penalty.lasso_share)
         quadratic = None
         if penalty.strength:
-            own = np.diag(on_slopes(main.beta, penalty.ridge))
-            quadratic = Quadratic(share * (root.T @ root - own), main.beta.shape[1])
+            own = np.diag(self.problem.on_slopes(penalty.ridge))
+            quadratic = Quadratic(share * (root.T @ root - own), self.problem.on_slopes(1) > 0)
         points, targets, moves = starts.reshape(-1, size), list[Array](), list[Array]()
         for step in range(_MOST_STEPS):
             self._turns += 1
@@ -61,7 +61,10 @@ class Refitter:
             question = Refits(
                 turn=f"{self.name} {self._turns}",
                 of=Replicates(
-                    design=self.problem.design, points=points.reshape(starts.shape), resampled=self.resampled
+                    design=self.problem.design,
+                    baseline=self.problem.baseline,
+                    points=points.reshape(starts.shape),
+                    resampled=self.resampled,
                 ),
                 whitening=main.whitening,
                 imputed=self.problem.imputed,

@@ -10,8 +10,8 @@ _TOLERANCE, _CHECK_EVERY, _RELAXATION = 1e-13, 20, 1.6
 class Quadratic:
     """From the information [coefficients, coefficients]. Intercepts have no penalty, so they are solved out."""
 
-    def __init__(self, information: Array, terms: int) -> None:
-        self._is_slope = slope = np.arange(len(information)) % terms > 0
+    def __init__(self, information: Array, is_slope: Array) -> None:
+        self._is_slope = slope = is_slope
         self._inverse = np.linalg.inv(information[np.ix_(~slope, ~slope)])
         self._along = self._inverse @ (across := information[np.ix_(~slope, slope)])
         sizes, self._axes = np.linalg.eigh(information[np.ix_(slope, slope)] - across.T @ self._along)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from common.analysis.fitting import Screened, Task
@@ -54,7 +55,8 @@ def _columns(task: Task, chosen: Mapping[int, int], notes: list[str]) -> list[in
 
 
 def _of_formula(task: Task, formula: Formula, cells: Callable[[], Mapping[int, Cells]], notes: list[str]) -> list[Term]:
-    columns, placed = _columns(task, formula.references, notes), {}
+    others = tuple(place for place in task.columns if task.study.columns[place].feature != formula.strata)
+    columns, placed = _columns(replace(task, columns=others), formula.references, notes), {}
     for effect in formula.effects:
         if isinstance(effect.knots, int) and effect.knots and effect.feature in cells():
             knots = placed[effect] = place_knots(effect, effect.knots, cells()[effect.feature], task.settings.min_cell)
@@ -151,24 +153,28 @@ def _with_interactions(
     return screen_together(task, design, range(len(design.terms)))
 
 
-def _offsets(task: Task, wanted: Sequence[Term]) -> list[Term]:
+def _offsets(task: Task, wanted: Sequence[Term], unit: float) -> list[Term]:
     kept = standardised(task, wanted)
     if kept and not task.precedent:
-        if sum(term.scale for term in kept) > _WIDEST_OFFSET:
+        if sum(term.scale for term in kept) > _WIDEST_OFFSET * unit:
             names = " + ".join(term.name for term in kept[:3])
-            raise NoFit(f"The standard deviation of {names} is above {_WIDEST_OFFSET}. An offset is in log-odds.")
+            raise NoFit(
+                f"The standard deviation of {names} is above {_WIDEST_OFFSET * unit:.3g}. An offset is in the "
+                "unit of the linear predictor, such as log-odds."
+            )
         kept = list(screen_together(task, _design(kept), range(len(kept))).design.terms)
     if lost := sorted({term.name for term in wanted} - {term.name for term in kept}):
         raise NoFit(f"{lost[0]} rests on fewer than {task.settings.min_cell} training patients (min_cell). Remove it.")
-    return [term.model_copy(update={"scale": 1.0}) for term in kept]
+    return [term.model_copy(update={"scale": unit}) for term in kept]
 
 
-def terms_for(task: Task, formula: str | None, cells: Callable[[], Mapping[int, Cells]]) -> Terms:
+def terms_for(task: Task, formula: str | None, cells: Callable[[], Mapping[int, Cells]], unit: float) -> Terms:
+    """The fit's linear predictor counts in this `unit`."""
     notes, warnings, thin = list[str](), list[str](), list[ThinCell]()
     wanted = _wanted(task, formula, cells, notes)
     singles = [term for term in wanted if not term.times and not term.is_offset]
-    if not singles or len(wanted) >= MAX_TERMS / (len(task.study.classes) - 1):
-        raise NoFit(f"glm needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
+    if not singles or len(wanted) >= MAX_TERMS / task.study.kind.equations:
+        raise NoFit(f"A regression needs 1 to {MAX_TERMS:,} coefficients that vary. Use top_k, or another model.")
     if not task.precedent:
         require_defined(task, wanted)
     _require_few_forms(task, singles)
@@ -179,7 +185,9 @@ def terms_for(task: Task, formula: str | None, cells: Callable[[], Mapping[int, 
     screened, bounds = _single_effects(task, without_thin_cells(task, singles, thin), rounded)
     if products:
         screened = _with_interactions(task, screened, list(_bounded(products, bounds)), rounded, thin)
-    design = screened.design.having([*screened.design.terms, *_offsets(task, [t for t in wanted if t.is_offset])])
+    design = screened.design.having([*screened.design.terms, *_offsets(task, [t for t in wanted if t.is_offset], unit)])
+    given = task.study.formula(formula) if formula else task.template
+    design = design.model_copy(update={"strata": given and given.strata})
     kept = {term.name for term in design.terms}
     if left_out := dict.fromkeys(term.name for term in wanted if term.name not in kept):
         warnings.append(

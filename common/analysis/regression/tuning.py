@@ -24,7 +24,7 @@ def _held_out_losses(
     """[samples, strengths]. Held-out patients are imputed as new ones would be. Not to converge counts as the worst."""
     starts = np.broadcast_to(main.beta, (samples, penalty.folds, len(strengths), *main.beta.shape))
     points, has_converged = refitter.fit(main, penalty, starts, strengths)
-    of = Replicates(design=judged, points=points, resampled=refitter.resampled)
+    of = Replicates(design=judged, baseline=refitter.problem.baseline, points=points, resampled=refitter.resampled)
     losses = refitter.problem.task.federation.total(HeldOutLoss(of=of)).losses
     return np.where(has_converged.all(axis=1), losses, losses.max(axis=1, keepdims=True))
 
@@ -32,7 +32,8 @@ def _held_out_losses(
 def _strongest(problem: Problem, penalty: Penalty) -> float:
     """Past it, a lasso would only shrink what is clearly there, and a ridge would leave next to nothing."""
     counts = problem.task.prepared.classes
-    information = float((counts * (1 - counts / counts.sum())).max())
+    information = float(counts[1] if problem.baseline else (counts * (1 - counts / counts.sum())).max())
+    information = counts[0] / problem.scaling.dispersion if problem.scaling else information
     return min(5 * math.sqrt(information) / (penalty.lasso_share or 1e-9), 10 * information, 3e4)
 
 

@@ -4,11 +4,13 @@ from common.protocol.questions import (
     averaging,
     evaluation,
     imputation,
+    numbers,
     preparation,
     private,
     resampling,
     screening,
     session,
+    survival,
     training,
 )
 
@@ -16,10 +18,12 @@ __all__ = [
     "averaging",
     "evaluation",
     "imputation",
+    "numbers",
     "preparation",
     "private",
     "resampling",
     "screening",
     "session",
+    "survival",
     "training",
 ]

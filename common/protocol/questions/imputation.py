@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
+from common.models.baseline import Baseline
 from common.models.imputer import Support
+from common.models.numbers import Scaling
 from common.parts import Part
 from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Blur, Sum
@@ -29,12 +31,22 @@ class ChainTable(Value):
     class_shares: Floats
     by_outcome: tuple[NonNegativeInt, ...]
     """The variables whose codes also stand multiplied by the outcome's columns, for an interaction's sake."""
+    baseline: Baseline | None = None
+    """For a time to an event, the outcome's columns gain each cause's cumulative hazard (White and Royston, 2009)."""
+
+    number: Scaling | None = None
+    """For a number, they are that number on this scale."""
+
+    @property
+    def leading(self) -> int:
+        """How many columns come before the variables'."""
+        return len(self.class_shares) + (len(self.baseline.starts) if self.baseline else bool(self.number))
 
     def spans(self) -> list[range]:
         """Of the variables' codes, and then of the products."""
         widths = [one.codes.shape[1] for one in self.supports]
-        widths += [widths[variable] * (len(self.class_shares) - 1) for variable in self.by_outcome]
-        ends = accumulate(widths, initial=len(self.class_shares))
+        widths += [widths[variable] * (self.leading - 1) for variable in self.by_outcome]
+        ends = accumulate(widths, initial=self.leading)
         return [range(start, start + width) for start, width in zip(ends, widths, strict=False)]
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, NonNegativeInt
 
+from common.models.numbers import PredictionInterval, Scaling
 from common.parts import PARTS, Part
 from common.protocol.plan import Plan
 from common.protocol.policy import Reason
@@ -120,6 +121,10 @@ class Slice(Value):
     predictor: str
     part: Part
     subgroup: str | None = None
+    horizon: int | None = -1
+    """For a time to an event: at which of the study's horizons. None ranks everyone by the cause's own hazard."""
+    by_own_follow_up: bool = False
+    """Whether the hospital allows for its own censoring, and not for the pooled."""
 
 
 class ScoreValues(Value):
@@ -132,6 +137,30 @@ class ScoreValues(Value):
         return tuple(which.part for which in self.slices)
 
 
+class OutcomeValues(Value):
+    """For each group, its patients' outcomes if they are numbers, or the times at which follow-up ended."""
+
+    parts: tuple[Part, ...]
+    strata: NonNegativeInt | None = None
+    groups: tuple[tuple[int | None, int], ...] = ((None, 0),)
+    """How it ended, or None for any way; and the stratum."""
+
+
+class PredictedValues(Value):
+    """For each slice, of a number: its predictions; or, with an interval, its errors over their expected sizes."""
+
+    slices: tuple[Slice, ...]
+    scaling: Scaling
+    over: PredictionInterval | None = None
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(which.part for which in self.slices)
+
+
+CountedValues = ColumnValues | ScoreValues | OutcomeValues | PredictedValues
+
+
 class IntervalCounts(NamedTuple):
     below: Array
     """[all cuts]"""
@@ -140,7 +169,7 @@ class IntervalCounts(NamedTuple):
 class CountBelow(Sum[IntervalCounts]):
     """Discloses how many values of each series lie below each cut."""
 
-    series: ColumnValues | ScoreValues
+    series: CountedValues
     cuts: tuple[Floats32, ...]
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:

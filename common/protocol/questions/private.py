@@ -21,7 +21,7 @@ class SurveySums(NamedTuple):
     """Both are scaled by `survey_weights`."""
 
     classes: Array
-    """[classes]"""
+    """[classes], or for another outcome its bands"""
     cells: Array
     """[every column's bins and missing cell, end to end]"""
 

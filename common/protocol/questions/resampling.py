@@ -6,7 +6,9 @@ Each hospital draws its own patients' bootstrap weights and tuning folds, in sec
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from common.models.baseline import Baseline
 from common.models.design import Design
+from common.models.numbers import Scaling
 from common.parts import Part
 from common.protocol.plan import Plan
 from common.protocol.questions.evaluation import CalibrationSums
@@ -19,13 +21,14 @@ SAMPLES = "samples"
 
 REFIT_BLUR = 0.1
 """In standard errors."""
-SAMPLE_BINS = 64
+SAMPLE_BINS, RISK_SET_BINS = 64, 16
 
 
 class Replicates(Value):
     design: Design
+    baseline: Baseline | None
     points: Floats
-    """[samples, folds, strengths, classes but the first, 1 + terms that are not offsets]. One fold is everyone."""
+    """[samples, folds, strengths, classes but the first, intercepts and slopes]. One fold is everyone."""
     resampled: bool
     """Whether the samples are the bootstrap's. Otherwise every patient counts once in each."""
 
@@ -79,16 +82,23 @@ class SampleModels(Value):
 
     kind: Literal["samples"] = "samples"
     design: Design
+    baseline: Baseline | None
     main: Floats
     points: Floats
-    """[samples, classes but the first, 1 + terms that are not offsets]"""
+    """[samples, classes but the first, intercepts and slopes]"""
     spans: Floats
     """[modelled classes, 2]: the log-odds between which there are SAMPLE_BINS even bins"""
+    standard: Scaling | None = None
+    """For a number: predictions on this scale stand in for risks and for log-odds."""
+    edges: tuple[float, ...] = ()
+    """For a time to an event. In C, an event is compared with those who are at risk at the next of these."""
 
 
 class BinCounts(NamedTuple):
     running: Array
     """[samples, sides, modelled classes, bins]"""
+    at_risk: Array
+    """[samples, sides, edges, RISK_SET_BINS]"""
 
 
 class SampleCounts(Sum[BinCounts]):
@@ -101,10 +111,10 @@ class SampleCounts(Sum[BinCounts]):
         return ("train",)
 
     def blur(self, plan: Plan) -> Blur:
-        return Blur(SAMPLES, {"running": 10.0})
+        return Blur(SAMPLES, dict.fromkeys(BinCounts._fields, 10.0))
 
     def precision(self, plan: Plan) -> Mapping[str, int]:
-        return {"running": 2}
+        return dict.fromkeys(BinCounts._fields, 2)
 
 
 class RankSums(NamedTuple):
@@ -113,6 +123,8 @@ class RankSums(NamedTuple):
     ranks: Array
     classes: Array
     squared: Array
+    pairs: Array
+    """In the right order, and comparable."""
 
 
 class SampleRanks(Sum[RankSums]):
@@ -120,12 +132,13 @@ class SampleRanks(Sum[RankSums]):
 
     ranks: Floats
     """Of the bins, shaped like `BinCounts.running`."""
+    at_risk: Floats
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return ("train",)
 
     def precision(self, plan: Plan) -> Mapping[str, int]:
-        return {"ranks": 0, "classes": 0, "squared": 6}
+        return {"ranks": 0, "classes": 0, "squared": 6, "pairs": 0}
 
 
 class SampleCalibration(Sum[CalibrationSums]):

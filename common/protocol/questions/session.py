@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt
 
+from common.models.baseline import Baseline
+from common.models.numbers import Scaling
 from common.models.predictors import Predictor
 from common.models.saved import SavedModel
 from common.privacy.lanes import Numbers, numbers_in
@@ -13,6 +15,7 @@ from common.protocol.questions.averaging import NetworkTraining
 from common.protocol.questions.imputation import Imputation
 from common.protocol.questions.kinds import Step
 from common.protocol.questions.resampling import SampleModels
+from common.protocol.questions.survival import Weighing
 from common.protocol.questions.training import Boosting, Fold
 from common.values import AnyArray, Ints, Value, digest_of, pack
 
@@ -114,7 +117,8 @@ class Finish(Step[Done]):
 
 
 Shared = Annotated[
-    Predictor | Fold | NetworkTraining | Boosting | Imputation | SampleModels, Field(discriminator="kind")
+    Predictor | Fold | NetworkTraining | Boosting | Imputation | SampleModels | Weighing | Baseline | Scaling,
+    Field(discriminator="kind"),
 ]
 """What later questions refer to by name. A hospital that restarts is sent them again."""
 

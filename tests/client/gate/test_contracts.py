@@ -9,11 +9,18 @@ from client.cohort import Cohort
 from common.protocol.questions.imputation import LastPass
 from common.protocol.questions.kinds import DECLARED, Sum
 from server.app import coordinate
-from tests.support import EVERY_TERM, RESAMPLED, inline_network, table_for_every_question, write_study
+from tests.support import (
+    EVERY_TERM,
+    RESAMPLED,
+    inline_network,
+    runs_of_other_kinds,
+    table_for_every_question,
+    write_study,
+)
 
 RUNS = (
-    [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn,glm/firth]", "explain.patients=50", "sites=2"],
-    ["model=private_trees", "model.trees=5", "sites=2"],
+    [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn,glm/firth]", "explain.patients=50"],
+    ["model=private_trees", "model.trees=5"],
 )
 
 
@@ -42,7 +49,7 @@ def test_an_answer_is_the_same_without_the_patients_that_its_question_does_not_d
     monkeypatch.setattr(answers, "answer", compared)
     monkeypatch.setattr("client.local.figures.draw_explanations", lambda *_: None)
     study = write_study(tmp_path, table_for_every_question(), subgroups={"smokers": "smoker"}, **EVERY_TERM)
-    for arguments in RUNS:
-        with inline_network(tmp_path, *study, *arguments) as (grid, job):
+    for arguments in (*([*study, *one] for one in RUNS), *runs_of_other_kinds(tmp_path)):
+        with inline_network(tmp_path, "sites=2", *arguments) as (grid, job):
             coordinate(grid, job)
     assert kinds == {kind for kind in DECLARED.values() if issubclass(kind, Sum) and "tests" not in kind.__module__}

@@ -2,11 +2,12 @@
 
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from client.answers.boosting import private
+from client.answers.boosting.outcome_terms import leaf_terms
 from client.cohort import Cohort
 from client.gate.budget import LEDGER_FILE, Ledger
 from client.gate.release import get_ready, release
@@ -79,7 +80,10 @@ def test_no_patient_moves_an_answer_by_more_than_the_sensitivity_however_many_st
 def test_a_rows_terms_are_bounded_and_average_zero_when_the_model_is_right(classes):
     kind = outcome_kind(range(classes))
     p = np.random.default_rng(0).dirichlet(np.full(classes, 0.3), 2000).clip(1e-300)
-    terms = np.array([private.leaf_terms(kind, np.log(p), np.full(2000, k), np.ones(2000)) for k in range(classes)])
+    cohort, margins = SimpleNamespace(study=SimpleNamespace(kind=kind)), np.log(p / p[:, :1])[:, -kind.margins :]
+    terms = np.array(
+        [leaf_terms(cohort, margins, kind.targets(np.full(2000, k)), np.ones(2000)) for k in range(classes)]
+    )
     assert np.square(terms).sum(axis=1).max() <= UNIT**2
     assert np.abs(np.einsum("kmr,rk->mr", terms[:, : kind.margins], p)).max() <= 1
 

@@ -8,7 +8,15 @@ import pytest
 from client.gate.release import release
 from common.protocol.policy import Policy
 from common.protocol.questions.kinds import DECLARED, Sum
-from tests.support import EVERY_TERM, RESAMPLED, add_up, recorded, table_for_every_question, write_study
+from tests.support import (
+    EVERY_TERM,
+    RESAMPLED,
+    add_up,
+    recorded,
+    runs_of_other_kinds,
+    table_for_every_question,
+    write_study,
+)
 
 EVERYTHING = [*RESAMPLED, "folds=2", "compare=[xgboost,mlp/fedbn,glm/firth]", "explain.patients=10000"]
 POLICY = Policy(tree_histograms=True)
@@ -24,11 +32,16 @@ def sums_in(exchanges):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """The same run twice, and every answer of the first as it was before masking."""
+    """The same runs twice, and every answer of the first as it was before masking."""
     folder, plain = tmp_path_factory.mktemp("traffic"), defaultdict(list)
     table = table_for_every_question(1200)
     study = write_study(folder, table, subgroups={"smokers": "smoker == 1"}, **EVERY_TERM)
-    answer = release
+    answer, every = release, [[*study, *EVERYTHING], *runs_of_other_kinds(folder)]
+
+    def exchanges():
+        return [
+            one for arguments in every for one in recorded(folder, *arguments, "distribution=real", policy=POLICY)[1]
+        ]
 
     def noting(cohort, *question):
         sums = answer(cohort, *question)
@@ -37,9 +50,9 @@ def runs(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("client.local.figures.draw_explanations", lambda *_: None)
-        second = recorded(folder, *study, *EVERYTHING, policy=POLICY)[1]
+        second = exchanges()
         patch.setattr("client.gate.session.release", noting)
-        first = recorded(folder, *study, *EVERYTHING, policy=POLICY)[1]
+        first = exchanges()
     return first, second, list(zip(*plain.values(), strict=True))
 
 

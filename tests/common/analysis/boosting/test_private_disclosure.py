@@ -115,7 +115,7 @@ def test_every_exact_question_about_training_patients_is_refused(tmp_path):
         TermMoments(design=FIRST),
         CodedProducts(last=None),
         resampling.HeldOutLoss(
-            of=resampling.Replicates(design=FIRST, points=np.ones((1, 2, 1, 1, 2)), resampled=False)
+            of=resampling.Replicates(design=FIRST, baseline=None, points=np.ones((1, 2, 1, 1, 2)), resampled=False)
         ),
         resampling.SampleCounts(),
         training.Histograms(round=0, level=0, trees=none, columns=[0], wanted=[[0, 0]]),

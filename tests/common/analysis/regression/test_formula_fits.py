@@ -71,7 +71,7 @@ def test_an_offset_has_the_coefficient_one(tmp_path):
     assert [one.estimate for one in results.coefficients.values()] == pytest.approx(list(reference.params), abs=1e-7)
     np.testing.assert_allclose(found[:, 1], reference.fittedvalues, atol=1e-7)
     assert results.regression.equation["offset(x0 + 2)"] == 1
-    with pytest.raises(ConsiliumError, match="An offset is in log-odds"):
+    with pytest.raises(ConsiliumError, match="An offset is in the unit of the linear predictor"):
         fitted(tmp_path, table, "x1 + offset(x0 * 3) + offset(x0 * 3.1)")
 
 
