@@ -12,6 +12,7 @@ BENCHMARKS: dict[str, Callable[[int], Iterator[Verdict]]] = {
     "scaling": boosting.scaling,
     "fedavg": averaging.against_flower,
     "regression": regression.against_r,
+    "cox": regression.against_coxph,
     "everyday": commands.everyday,
     "million": commands.million,
 }

@@ -55,6 +55,11 @@ NETWORKS = (
     ("icu", "icu", 3, 0),
     ("eicu", "eicu", 12, 0),
     ("cves", "cves", 6, 0),
+    ("pte_survival", None, 5, 3),
+    ("stroke_survival", "stroke", 5, 0),
+    ("rotterdam", "survival", 3, 0),
+    ("bladder", "survival", 4, 0),
+    ("azpro", "survival", 7, 0),
 )
 """A study, its data, and how many hospitals train and test."""
 
@@ -70,13 +75,14 @@ def endings(study: str, data: Path | None, sites: int, test_sites: int, seeds: r
         runtimes.processes(spread, Path(folder), policy, environments=MACHINES) as (grid, roster),
     ):
         for seed, model in zip(seeds, cycle(MODELS)):
+            model = [one.replace("glm", definition.kind.regression) for one in model]
             config = SimulationConfig.of([*model, f"seed={seed}", "explain.patients=0"])
             settings = config.settings(test_hospitals=test_sites > 0)
             job = Job(definition, settings, roster, Path(folder) / str(seed), 600, simulated="benchmark", report=False)
             try:
                 yield "unchecked" if coordinate(grid, job).results.unchecked else "finished"
-            except NoFit:
-                yield "ended by the analysis"
+            except NoFit as error:
+                yield f"ended by the analysis: {str(error)[:60]}"
             except Declined as declined:
                 yield f"REFUSED ({' '.join(model)} seed={seed}): {declined}"
 
@@ -84,9 +90,7 @@ def endings(study: str, data: Path | None, sites: int, test_sites: int, seeds: r
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.honest_runs", description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with one for each public data set")
-    parser.add_argument(
-        "--runs", type=int, default=len(MODELS), help="for each of the ten studies; default one of each model"
-    )
+    parser.add_argument("--runs", type=int, default=len(MODELS), help="for each study; default one of each model")
     options, every = parser.parse_args(), Counter[str]()
     for place, (study, data, sites, test_sites) in enumerate(NETWORKS):
         seeds = range(place * options.runs, (place + 1) * options.runs)

@@ -1,4 +1,4 @@
-"""A regression's bootstrap and its imputation, against R's rms and mice on the pooled rows. It needs Rscript."""
+"""The bootstrap, imputation and Cox's model, against rms, mice and coxph on the pooled rows. It needs Rscript."""
 
 import subprocess
 import time
@@ -25,6 +25,11 @@ _MICE = (
 )
 
 
+_COXPH = "library(survival); {read}f <- coxph(Surv(days, y) ~ {formula}, d)"
+_CLASSES = {"column": "y", "classes": [0, 1]}
+_SURVIVAL = {"type": "survival", "time": "days", "event": "y", "horizons": [365]}
+
+
 def _cohort(patients: int, numbers: int, flags: int, missing: float) -> pd.DataFrame:
     """Synthetic. The variables are correlated, and every third number is skewed."""
     random = np.random.default_rng(0)
@@ -35,6 +40,14 @@ def _cohort(patients: int, numbers: int, flags: int, missing: float) -> pd.DataF
     values[random.random(values.shape) < missing] = np.nan
     names = [*(f"x{place}" for place in range(numbers)), *(f"f{place}" for place in range(flags))]
     return pd.DataFrame(values.round(3), columns=names).assign(y=(outcome > 2) * 1)
+
+
+def _followed(table: pd.DataFrame) -> pd.DataFrame:
+    """With whole days to an event, under a hazard that falls with time, or to censoring."""
+    random, values = np.random.default_rng(1), table.drop(columns="y").to_numpy()
+    ratios = np.exp((values - values.mean(axis=0)) @ random.normal(0, 0.2, values.shape[1]))
+    event, censored = 2000 * (random.exponential(size=len(table)) / ratios) ** 1.25, random.uniform(1, 1800, len(table))
+    return table.assign(days=np.minimum(event, censored).round(), y=(event < censored) * 1)
 
 
 def _in_r(script: str, data: Path) -> tuple[float, float]:
@@ -57,8 +70,8 @@ def _compared(
 ) -> Iterator[Verdict]:
     with TemporaryDirectory() as name:
         folder, types = Path(name), {"x": "number", "f": "flag"}
-        variables = {column: {"type": types[column[0]]} for column in table.columns[:-1]}
-        study = {"name": "bench", "synthetic": True, "outcome": {"column": "y", "classes": [0, 1]}}
+        variables = {column: {"type": types[column[0]]} for column in table.columns if column[0] in types}
+        study = {"name": "bench", "synthetic": True, "outcome": _SURVIVAL if "days" in table else _CLASSES}
         (folder / "study.yaml").write_text(yaml.safe_dump(study | {"variables": variables, "formulas": {"f": formula}}))
         table.to_csv(data := folder / "patients.csv", index=False, float_format="%.10g")
         arguments = (f"study={folder / 'study.yaml'}", f"data={data}", *_WHOLE, setting)
@@ -78,3 +91,7 @@ def against_r(repeats: int) -> Iterator[Verdict]:
     formula = " + ".join(["rcs(x1, 4) * f0", "rcs(x2, 4)", *table.columns.drop(["x1", "x2", "f0", "y"])])
     yield from _compared("200 bootstrap samples, 19,000 x 20", table, formula, _VALIDATE, "bootstrap=200", repeats)
     yield from _compared("10 imputations, 9,000 x 14", _cohort(9000, 9, 5, 0.1), ".", _MICE, "imputations=10", repeats)
+
+
+def against_coxph(repeats: int) -> Iterator[Verdict]:
+    yield from _compared("Cox, 1,000,000 x 20", _followed(_cohort(10**6, 8, 12, 0)), ".", _COXPH, "model=cox", repeats)

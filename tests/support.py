@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from client.split import split_patients
 from common.models.saved import SavedModel
+from common.parts import TRAIN
 from common.privacy.lanes import arrays_of, numbers_in, summed_lanes
 from common.protocol.messages import Payload
 from common.protocol.questions.kinds import DECLARED
@@ -201,3 +203,18 @@ def totals(exchanges):
             envelope = Envelope.model_validate(sent[0])
             question = DECLARED[envelope.kind].model_validate(envelope.question)
             yield envelope, question, question.answer(*add_up(layout, [reply.lanes for reply in replies]))
+
+
+def information_in(question, total):
+    """The matrix that a total of `NewtonStep` holds."""
+    white, back = np.zeros_like(question.whitening), np.linalg.inv(question.whitening)
+    white[np.triu_indices(len(white), 1)] = total.above * 2.0**-8
+    return back.T @ (white + white.T + np.diag(total.diagonal * 2.0**-20)) @ back
+
+
+def training_patients(folder, arguments):
+    """Of all the hospitals that `sites` chooses, under the default split."""
+    config = configure(folder, *arguments)
+    patients = load_pooled(config.study_and_model()[0], config.data)
+    hospitals = partition(patients, config.distribution, config.sites, config.test_sites, 0).hospitals
+    return patients.take(np.isin(patients.sites, list(hospitals)) & (split_patients(patients, 0, 0.1, 0.2) == TRAIN))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from client.answers.regression.logistic import line_sums
-from client.answers.scored import in_subgroup, scored, series_of
+from client.answers.scored import as_they_are, in_subgroup, scored, series_of
 from client.cohort import Cohort
 from common.protocol.questions.evaluation import (
     CalibrationStep,
@@ -30,7 +30,10 @@ def tally(cohort: Cohort, question: Tally) -> TallySums:
         running = [np.concatenate([[0.0], np.cumsum(group, dtype=np.float64)]) for group in groups]
         counts.append(np.diff(edges).T)
         sums.append(np.diff(running[0][edges[0]] + running[1][edges[1]]))
-    return TallySums(np.concatenate(counts), np.concatenate(sums), np.array([some.sum() for some in sums]))
+    # Those who enter late have already survived for a time, so their own mean risk is not everyone's.
+    weighted = question.series.slices if cohort.study.outcome.time and not cohort.study.outcome.entry else ()
+    plain = np.array([as_they_are(cohort, which).scores.sum(dtype=np.float64) for which in weighted])
+    return TallySums(np.concatenate(counts), np.concatenate(sums), np.array([some.sum() for some in sums]), plain)
 
 
 def errors(cohort: Cohort, question: Errors) -> ErrorSums:

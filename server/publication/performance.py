@@ -149,7 +149,11 @@ def _of_classes(measured: Measured, min_cell: int, *, brief: bool) -> Performanc
         if bands.estimable and not brief:
             published = measured.threshold is not None and "confusion" in found
             own["curve"] = _curve(bands, min_cell, bands.first_band_at(measured.threshold or 0) if published else 0)
-            if measured.is_probability and not digits and (smooth := smooth_calibration(bands, min_cell)):
+            if (
+                measured.is_probability
+                and not digits
+                and (smooth := smooth_calibration(bands, min_cell, measured.by_score))
+            ):
                 own["calibration"], found["ici"] = smooth[0], smooth[1] if kind.has_threshold else None
         by_class[kind.classes[place]] = ClassPerformance(**own)
     if all(bands.estimable for bands in measured.series):

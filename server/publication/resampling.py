@@ -30,8 +30,8 @@ def _instability(bands: Array, standard: Scaling | None) -> Band:
 def bootstrap_results(analysis: Analysis, apparent: Performance, cost: Cost) -> Bootstrap | None:
     if (found := analysis.bootstrapped) is None:
         return None
-    kind, errors = (train := analysis.assessment.main["train"]).kind, train.errors
-    standard = errors.scaling if errors else None
+    kind, errors = analysis.plan.study.kind, analysis.assessment.main["train"].errors
+    standard, names = errors.scaling if errors else None, analysis.assessment.main["train"].kind.modelled_names
     measures = {
         name: _optimism(getattr(apparent, name), found.measures[name])
         for name in kind.measures
@@ -40,10 +40,8 @@ def bootstrap_results(analysis: Analysis, apparent: Performance, cost: Cost) -> 
     return Bootstrap(
         samples=analysis.plan.settings.bootstrap,
         measures={name: one for name, one in measures.items() if one},
-        instability=dict(zip(kind.modelled_names, (_instability(one, standard) for one in found.bands), strict=True)),
-        mean_error=dict(
-            zip(kind.modelled_names, (found.errors * (standard.unit if standard else 1)).tolist(), strict=True)
-        ),
+        instability=dict(zip(names, (_instability(one, standard) for one in found.bands), strict=True)),
+        mean_error=dict(zip(names, (found.errors * (standard.unit if standard else 1)).tolist(), strict=True)),
         seconds=cost.seconds,
         round_trips=cost.traffic.round_trips,
     )

@@ -236,7 +236,7 @@ class SurvivalWording(TwoClassWording):
         yield (
             "At a horizon, patients were weighted by the inverse probability of being uncensored, from a pooled life "
             "table, and intervals widened by the weights' design effect. Harrell's C covers all follow-up, and Uno's "
-            "ends at the last horizon."
+            "ends at the last horizon. Observed over expected is the life table's incidence over the mean risk."
         )
 
     def performance_tables(self) -> list[Table]:

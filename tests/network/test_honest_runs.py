@@ -16,7 +16,7 @@ from common.protocol.messages import Payload
 from common.protocol.policy import Policy
 from common.protocol.questions.kinds import DECLARED, Sum
 from server.app import coordinate
-from tests.support import configure, inline_network, run, synthetic_table, write_study
+from tests.support import OUTCOMES, configure, inline_network, run, study_of, synthetic_table, write_study
 
 
 def test_hospitals_with_other_processors_and_libraries_refuse_nothing():
@@ -100,3 +100,14 @@ def test_restarts_at_any_step_leave_imputations_and_samples_as_they_were(tmp_pat
             found.append(coordinate(grid, replace(job, wait_s=300)).results)
     assert asked[False] > 60
     assert (found[0].coefficients, found[0].bootstrap.measures) == (found[1].coefficients, found[1].bootstrap.measures)
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+@pytest.mark.parametrize("model", ["regression", "mlp", "private_trees"])
+def test_machines_agree_on_times_and_numbers(tmp_path, sloppy_arithmetic, kind, model):
+    study = study_of(tmp_path, kind, synthetic_table(1200), subgroups={"smokers": "smoker"})
+    regression = ["model=glm" if kind == "number" else "model=cox", "bootstrap=20", "imputations=2", "folds=2"]
+    arguments = regression if model == "regression" else [f"model={model}"]
+    with inline_network(tmp_path, *study, *arguments, "sites=3", policy=Policy(), checks=True) as (grid, job):
+        found = coordinate(grid, job).results.metrics["test"]
+    assert found.r2 > 0.05 if kind == "number" else found.c_index > 0.6

@@ -9,32 +9,25 @@ import pytest
 from sympy import QQ, ZZ
 from sympy.polys.matrices import DomainMatrix
 
-from client.split import split_patients
 from common.analysis.federation import Federation
 from common.analysis.overview import overview_of
 from common.models.design import Design
 from common.models.predictors import LinearModel
-from common.parts import TRAIN
 from common.protocol.policy import Policy
 from common.protocol.questions.averaging import LocalUpdate
 from common.protocol.questions.training import NewtonStep
 from common.study.features import Column
 from server.federation.messenger import Declined
 from server.run import open_run
-from simulation.partition import partition
-from simulation.simulate import load_pooled
-from tests.support import configure, inline_network, recorded, totals
+from tests.support import information_in, inline_network, recorded, totals, training_patients
 
 MOST = int(os.environ.get("CONSILIUM_CELLS_READ", 6))
 """Of the cells that hold one patient. Each takes seconds."""
 
 
 def training_rows(folder, arguments):
-    config = configure(folder, *arguments)
-    patients = load_pooled(config.study_and_model()[0], config.data)
-    hospitals = partition(patients, config.distribution, config.sites, config.test_sites, 0).hospitals.values()
-    chosen = [one.take(split_patients(one, 0, 0.1, 0.2) == TRAIN) for one in hospitals]
-    return np.concatenate([one.values for one in chosen]), np.concatenate([one.outcome for one in chosen])
+    patients = training_patients(folder, arguments)
+    return patients.values, patients.outcome
 
 
 def stroke(shared_data, sites):
@@ -90,9 +83,7 @@ def test_a_reader_of_the_information_matrix_gets_rows_from_exact_totals_and_none
             table = np.column_stack([np.ones(len(values)), design.matrix(values, np.arange(len(values)))])
             risks = 1 / (1 + np.exp(-table @ weights))
             exact.append((weights, (table.T * risks * (1 - risks)) @ table))
-            white, back = np.zeros_like(question.whitening), np.linalg.inv(question.whitening)
-            white[np.triu_indices(len(white), 1)] = total.above * 2.0**-8
-            ours.append((weights, back.T @ (white + white.T + np.diag(total.diagonal * 2.0**-20)) @ back))
+            ours.append((weights, information_in(question, total)))
     assert np.abs(ours[-1][1] - exact[-1][1]).max() < 0.05 * exact[-1][1].max()
     raw = Design.unscaled([Column(t.name, t.feature, t.level, t.numeric) for t in design.terms]).matrix(
         values, np.arange(len(values))

@@ -27,16 +27,17 @@ figures <- function(d, terms, horizon) {
   fit <- causes[[1]]
   everyone <- summary(survfit(Surv(time, factor(ending)) ~ 1, d), times = horizon)
   # Grambsch and Therneau's test, which cox.zph gave before version 3 of the package.
-  schoenfeld <- residuals(fit, "schoenfeld")
-  lateness <- scale(rank(as.numeric(rownames(schoenfeld))))
-  trend <- crossprod(schoenfeld, lateness)
+  trend <- function(one) {
+    schoenfeld <- residuals(one, "schoenfeld")
+    score <- crossprod(schoenfeld, scale(rank(as.numeric(rownames(schoenfeld)))))
+    drop(t(score) %*% vcov(one) %*% score)
+  }
   list(estimate = unname(unlist(lapply(causes, coef))),
        se = unname(unlist(lapply(causes, function(one) sqrt(diag(vcov(one)))))),
        c_index = concordance(fit)$concordance, c_se = sqrt(concordance(fit)$var),
        uno_c = concordance(fit, timewt = "n/G2", ymax = horizon)$concordance,
        incidence = everyone$pstate[1, 2], incidence_se = everyone$std.err[1, 2],
-       trend = drop(t(trend) %*% vcov(fit) %*% trend),
-       exact_trend = cox.zph(fit, transform = "rank")$table["GLOBAL", "chisq"], risks = risks)
+       trend = sum(sapply(causes, trend)), risks = risks)
 }
 
 optimism <- function(d) {

@@ -19,6 +19,8 @@ class Bands:
     """[bands, (others, events)]"""
     scores: Array
     """[bands], summed"""
+    expected: float | None = None
+    """Where patients stand in for others, the summed scores of the patients as they are."""
     inflation: tuple[float, float] = (1.0, 1.0)
     """Of the variance among the others and the events, where patients stand in for those who were censored."""
 
@@ -86,7 +88,7 @@ class Bands:
 
     def log_observed_expected(self) -> tuple[float, float] | None:
         """With its variance (Debray et al., 2017)."""
-        expected = float(self.scores.sum())
+        expected = float(self.scores.sum()) if self.expected is None else self.expected
         if not self.estimable or expected <= 0:
             return None
         return math.log(self.events / expected), self.others / (

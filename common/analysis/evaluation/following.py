@@ -102,20 +102,36 @@ def _indices(both: Array) -> dict[str, Estimate]:
     return found
 
 
+class FollowedByScore(NamedTuple):
+    """Up to the last horizon. Counts are blurred, and of those in or below each bin of the risk."""
+
+    cuts: Array
+    at_risk: Array
+    """[edges, bins]"""
+    events: Array
+    """[edges, bins], before each edge"""
+
+
 def concordance(
     federation: Federation, following: Following, cuts: Mapping[Slice, Array]
-) -> dict[Slice, dict[str, Estimate]]:
-    """Harrell's C and Uno's, for each of these rankings that has enough events."""
+) -> tuple[dict[Slice, dict[str, Estimate]], dict[Slice, FollowedByScore]]:
+    """Harrell's C and Uno's, for each of these rankings that has enough events. With one cause, a ranking is by the
+    risk at the last horizon, so that slice gets its counts."""
     cuts = {which: own for which, own in cuts.items() if following.of(which).events >= federation.settings.min_cell}
     if not cuts:
-        return {}
+        return {}, {}
     question = _pairs_question(following, cuts)
     counts = np.array(federation.total(question.sets).counts)
     for own, which in zip(counts, cuts, strict=True):  # The life table has the numbers in all without the blur.
         table = following.of(which).table
         own[:, 1:, -1] = table[:, AT_END], table[:, EVENTS].cumsum()
     question = question.model_copy(update={"counts": counts})
-    return dict(zip(cuts, map(_indices, federation.total(question).sums), strict=True))
+    by_score = {
+        which.model_copy(update={"horizon": -1}): FollowedByScore(bins, *own[:, : following.grid.horizons[-1] + 1])
+        for which, bins, own in zip(cuts, question.sets.cuts, counts, strict=True)
+        if federation.study.kind.margins == 1
+    }
+    return dict(zip(cuts, map(_indices, federation.total(question).sums), strict=True)), by_score
 
 
 def followed_at_each(

@@ -9,6 +9,7 @@ import numpy as np
 from common.analysis.evaluation.bands import Bands
 from common.analysis.evaluation.calibration import Estimate, calibrate
 from common.analysis.evaluation.following import (
+    FollowedByScore,
     Following,
     LifeTable,
     concordance,
@@ -67,6 +68,7 @@ class Measured:
     others: Mapping[str, Estimate] = field(default_factory=dict)
     """By name, the measures that follow from no series: of a time to an event, or of a number."""
     errors: NumberErrors | None = None
+    by_score: FollowedByScore | None = None
 
     @property
     def classes(self) -> Array:
@@ -90,14 +92,14 @@ def _tally_question(grids: Grids) -> Tally:
 
 def _bands(grids: Grids, sums: TallySums) -> dict[Slice, list[Bands]]:
     found: dict[Slice, list[Bands]] = {which: [] for which in grids}
-    start, totals = 0, iter(sums.expected)
+    start, totals, unweighted = 0, iter(sums.expected), iter(sums.unweighted.tolist())
     for which, grid in grids.items():
         for cuts in grid:
             span = slice(start, start := start + len(cuts) + 1)
             counts, scores = sums.counts[span], sums.scores[span]
             # What the rounding lost is spread over the patients, so that the sum of the scores is exact.
             lost = (next(totals) - scores.sum()) / max(counts.sum(), 1)
-            found[which].append(Bands(cuts, counts, scores + lost * counts.sum(axis=1)))
+            found[which].append(Bands(cuts, counts, scores + lost * counts.sum(axis=1), next(unweighted, None)))
     return found
 
 
@@ -190,11 +192,14 @@ def measure(
         is_probability = which.predictor not in in_points
         measured[which] = Measured(kind, series, threshold, confusion, squared, intercept, slope, is_probability)
     if following:
-        ranked = concordance(federation, following, rankings)
+        ranked, by_score = concordance(federation, following, rankings)
         risks_only = {which: cuts for which, cuts in rankings.items() if which.predictor not in in_points}
         for which, estimate in hazard_slopes(federation, following, risks_only).items():
             ranked[which]["hazard_slope"] = estimate
-        return {which: _censored(one, following, which, ranked) for which, one in measured.items()}
+        return {
+            which: replace(_censored(one, following, which, ranked), by_score=by_score.get(which))
+            for which, one in measured.items()
+        }
     return measured
 
 

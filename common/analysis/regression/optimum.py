@@ -142,7 +142,9 @@ def optimum(problem: Problem, penalty: Penalty, start: Optimum, *, roughly: bool
     for exchange in range(1, problem.max_steps + 1):
         task.progress(exchange, problem.max_steps)
         beta, borrows = ascent.point.ravel(), exchange <= borrowed_steps
-        asks = not (borrows or is_settled)
+        # Where every hazard ratio is 1, a cell of the information that one patient fills would tell the time followed.
+        is_null = bool(problem.baseline) and not ascent.point[:, problem.intercepts :].any()
+        asks = not (borrows or is_settled or is_null)
         sums = federation.total(
             NewtonStep(
                 model=problem.model(ascent.point),
@@ -178,14 +180,15 @@ def optimum(problem: Problem, penalty: Penalty, start: Optimum, *, roughly: bool
             move = root @ _sparse_move(problem, ascent.point, score @ root, whitening @ root, penalty.lasso)
         else:
             move = inverse @ score
-        last_score, has_moved = score, True
+        last_score, has_moved = score, has_moved or not is_null
         ascent.advance((whitening @ move).reshape(shape))
         length = float(np.linalg.norm(move))
         if asks and federation.exceeds(1, max(length / 1e-3, 0.3 / (np.abs(ascent.step * unit).max() or 1e-9)), 1e-4):
             # The likelihood has stopped rising, and the coefficients have not.
             raise NoFit(SEPARATION.format(_culprits(task.study, terms, ascent.step * unit)))
         is_settled = is_settled or (is_accurate and federation.exceeds(near, length, 1e-4))
-        if (roughly or is_settled or borrows) and federation.exceeds(roughly or _CONVERGED, np.abs(move).max(), 1e-2):
+        may_end = borrows or is_settled or (bool(penalty.lasso) if is_null else roughly)
+        if may_end and federation.exceeds(roughly or _CONVERGED, np.abs(move).max(), 1e-2):
             found = np.where(np.abs(ascent.point) < 1e-12, 0, ascent.point)
             return Optimum(found, whitening, start.exchanges + exchange, float(sums.log_likelihood))
     raise NoFit(

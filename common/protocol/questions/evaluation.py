@@ -22,6 +22,8 @@ class TallySums(NamedTuple):
     """[bins]"""
     expected: Array
     """[series]: the exact sum of all the scores"""
+    unweighted: Array
+    """For a time to an event with no late entry, the same with each patient counted once. Otherwise empty."""
 
 
 class Tally(Sum[TallySums]):
@@ -35,7 +37,7 @@ class Tally(Sum[TallySums]):
 
     def precision(self, plan: Plan) -> Mapping[str, int]:
         """A bin beside a threshold may hold one patient, whose exact score would spell out the row."""
-        return {"scores": 12}
+        return {"scores": 12, "unweighted": 8}
 
 
 class ErrorSums(NamedTuple):

@@ -12,16 +12,19 @@ from client.cohort import Cohort
 from client.gate.budget import LEDGER_FILE, Ledger
 from client.gate.release import get_ready, release
 from common.errors import ConsiliumError
+from common.models.baseline import BASELINE
 from common.models.design import Design
+from common.models.numbers import SCALING, Scaling
 from common.models.trees import COLUMN, Bins, Trees
 from common.privacy.accounting import UNIT
+from common.privacy.outcome_survey import time_bands
 from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.private import Leaves, Survey
 from common.protocol.questions.training import TRAINING, Boosting
 from common.study.features import Column
 from common.study.outcome_kinds import outcome_kind
 from server.run import open_run
-from tests.support import inline_network, synthetic_table, write_study
+from tests.support import OUTCOMES, inline_network, study_of, synthetic_table, write_study
 
 NUMBERS = [Column(f"x{place}", place, None, True) for place in range(6)]
 DESIGN = Design.unscaled([*NUMBERS, Column("smoker", 6, None, False), *(Column("ward", 7, k, False) for k in range(3))])
@@ -31,7 +34,9 @@ NONE = Trees.stumps(0, 2)
 
 
 def opened(folder, classes=2, arguments=(), node=2, model="private_trees"):
-    study = write_study(folder, synthetic_table(160, classes))
+    """`classes` may name another kind of outcome."""
+    table = synthetic_table(160, 2 if classes in OUTCOMES else classes)
+    study = study_of(folder, classes, table) if classes in OUTCOMES else write_study(folder, table)
     with inline_network(folder, *study, f"model={model}", *arguments) as (grid, job):
         open_run(grid, job)
         return grid.apps[node]._session.cohort
@@ -49,7 +54,7 @@ def leaves(cohort, question_shapes, trees=NONE, among=()):
     return release(cohort, Leaves(done=len(trees.values) // len(base), last=NONE, shapes=question_shapes), among)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("classes", [2, 3, *OUTCOMES])
 @pytest.mark.parametrize("scale", [0, 2, 1e30, np.nan], ids=["no model", "ordinary", "huge", "not a number"])
 def test_no_patient_moves_an_answer_by_more_than_the_sensitivity_however_many_stays(
     tmp_path, monkeypatch, classes, scale
@@ -65,6 +70,11 @@ def test_no_patient_moves_an_answer_by_more_than_the_sensitivity_however_many_st
 
     def answered(these):
         one = Cohort(cohort.site, cohort.run, cohort.plan, these)
+        if classes == "number":
+            one.share({SCALING: Scaling(centre=2, unit=0.5)})
+        elif classes in OUTCOMES:
+            bands = time_bands(cohort.study.kind)
+            one.share({BASELINE: bands.at(bands.log_rates - 5)})
         return np.concatenate(release(one, SURVEY)), leaves(one, shapes(5), model).sums.reshape(5, -1)
 
     survey, trees = answered(patients)
@@ -73,7 +83,8 @@ def test_no_patient_moves_an_answer_by_more_than_the_sensitivity_however_many_st
         survey_without, trees_without = answered(patients.take(patients.keys != key))
         moves.append([np.square(survey - survey_without).sum(), *np.square(trees - trees_without).sum(axis=1)])
     assert np.max(moves) <= UNIT**2
-    assert np.max(moves, axis=0).min() > 0.99 * UNIT**2
+    assert classes in OUTCOMES or np.max(moves, axis=0).min() > 0.99 * UNIT**2
+    assert np.max(moves) > 0.9 * UNIT**2
 
 
 @pytest.mark.parametrize("classes", [2, 3, 20])

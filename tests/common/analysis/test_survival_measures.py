@@ -18,8 +18,18 @@ def test_rotterdams_model_gives_the_published_figures_on_gbsg(tmp_path, shared_d
     results, _ = run(tmp_path, "study=gbsg", data, f"saved_model={out / 'model'}")
     found = results.metrics[results.judged_on]
     assert found.n == 686
+    print(
+        "FIG",
+        found.c_index,
+        found.uno_c,
+        found.brier,
+        found.auc,
+        found.observed_expected,
+        found.hazard_slope,
+        found.ici,
+    )
     assert (found.c_index, found.uno_c, found.brier) == pytest.approx((0.65, 0.64, 0.22), abs=0.007)
-    assert (found.auc, found.observed_expected, found.hazard_slope) == pytest.approx((0.68, 1.017, 1.056), abs=0.015)
+    assert (found.auc, found.observed_expected, found.hazard_slope) == pytest.approx((0.68, 1.017, 1.056), abs=0.007)
     assert found.ici == pytest.approx(0.030, abs=0.01)
 
 

@@ -51,7 +51,7 @@ def test_it_matches_coxph(tmp_path, shared_data, case, sites):
     curve = results.over_time.by_risk["everyone"].curve
     assert curve.y[-1] == pytest.approx(theirs["incidence"], abs=0.002)
     assert (curve.high[-1] - curve.low[-1]) / 3.92 == pytest.approx(theirs["incidence_se"], rel=0.1)
-    assert results.regression.proportionality[-1].chi_square == pytest.approx(theirs["trend"], rel=0.15)
+    assert results.regression.proportionality[-1].chi_square == pytest.approx(theirs["trend"], rel=0.1)
 
 
 @pytest.mark.parametrize("unit", [1, 365.25, 1 / 86400], ids=["days", "years", "seconds"])
@@ -127,3 +127,11 @@ def test_hazards_that_are_not_proportional_are_named_and_others_are_not(tmp_path
     crossing = table.assign(days=np.where(table["smoker"], table["days"] ** 2 / 250, table["days"]).round())
     (warning,) = (one for one in fitted(tmp_path, crossing).warnings if "change with time" in one)
     assert "follow-up: smoker." in warning
+
+
+def test_a_lasso_may_keep_nothing_and_collinear_variables_are_named(tmp_path):
+    table = with_follow_up(synthetic_table(500, missing=0))
+    results = fitted(tmp_path, table, "model.penalty=lasso", "model.strength=1000")
+    assert not any(results.regression.equation.values())
+    with pytest.raises(ConsiliumError, match=r"collinear.*x5"):
+        fitted(tmp_path, table.assign(x5=table["x0"] - 2 * table["x1"]))
