@@ -73,10 +73,10 @@ def study_of(folder, kind, table, **changes):
     return write_study(folder, with_follow_up(table, 1 + (kind == "competing")), **OUTCOMES[kind] | changes)
 
 
-def harrell(time, is_event, scores):
+def harrell(time, is_event, scores, entry=-1):
     """From every pair. Who is censored on the day of an event outlived it."""
     first, score = time[is_event, None], scores[is_event, None]
-    comparable = (first < time) | ((first == time) & ~is_event)
+    comparable = ((first < time) | ((first == time) & ~is_event)) & (entry < first)
     return (((score > scores) + (score == scores) / 2) * comparable).sum() / comparable.sum()
 
 

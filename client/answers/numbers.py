@@ -74,4 +74,9 @@ def predicted_values(cohort: Cohort, series: PredictedValues) -> Iterator[Array]
     scaling = series.scaling
     for which in series.slices:
         y, p = _scaled(cohort, which, scaling)
-        yield scaling.unit * (y - p) / series.over.sizes(scaling.centre + scaling.unit * p) if series.over else p
+        if series.over is None:
+            yield p
+        else:
+            errors = scaling.unit * (y - p) / series.over.sizes(scaling.centre + scaling.unit * p)
+            bands = np.searchsorted(series.cuts, p.astype(np.float32), "right")
+            yield from (errors[bands == band] for band in range(len(series.cuts) + 1))

@@ -138,7 +138,7 @@ def _sorted_column(cohort: Cohort, parts: tuple[Part, ...], column: Column, orig
 
 def _sorted_times(cohort: Cohort, series: OutcomeValues) -> list[Array]:
     rows = cohort.rows(*series.parts)
-    times, ending = cohort.response[rows, 0], cohort.patients.outcome[rows]
+    times, ending = cohort.response[rows, int(series.of_entry)], cohort.patients.outcome[rows]
     levels = np.zeros(len(rows)) if series.strata is None else cohort.patients.values[:, series.strata][rows]
     return [_sorted(times[(levels == level) & ((ending == how) | (how is None))]) for how, level in series.groups]
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from client.answers.scored import as_they_are, rows_of
 from client.cohort import Cohort
-from client.local.censoring import band_of, exposures, life_table, share_of_band, time_at_risk
-from common.models.baseline import at_risk_between
+from client.local.censoring import band_of, exposures, followed, life_table, share_of_band, time_at_risk
 from common.models.design import chunks
-from common.models.log_odds import log_hazard_of
+from common.models.log_odds import log_odds_of
 from common.protocol.questions.preparation import Slice
 from common.protocol.questions.survival import (
     WEIGHING,
@@ -28,7 +27,7 @@ from common.protocol.questions.survival import (
 )
 from common.values import Array
 
-_REACH = 6
+_REACH = 8
 """In log hazard, from the median patient's."""
 
 
@@ -63,14 +62,18 @@ def follow_up(cohort: Cohort, question: FollowUp) -> FollowUpSums:
 
 def _followed(cohort: Cohort, grid: TimeGrid, which: Slice) -> tuple[Array, Array, Array]:
     """Each patient's entry and exit, and whether that was by the event. A competing one counts as censoring."""
-    rows = rows_of(cohort, which)
-    ending = cohort.patients.outcome[rows]
-    return *at_risk_between(cohort.response[rows], ending, grid.tick), ending == 1
+    entry, exit_, ending = followed(cohort, grid, rows_of(cohort, which))
+    return entry, exit_, ending == 1
 
 
 def _placed(cohort: Cohort, grid: TimeGrid, which: Slice, cuts: Array) -> tuple[Array, Array, Array, Array]:
     """With the bin of the score."""
     return *_followed(cohort, grid, which), np.searchsorted(cuts, as_they_are(cohort, which).scores[:, 0], "right")
+
+
+def _first_edge(grid: TimeGrid, entry: Array) -> Array:
+    """Who enters at an edge was not at risk for the events that it ends."""
+    return np.where(entry <= grid.edges[0], 0, np.searchsorted(grid.edges, entry, "right"))
 
 
 def risk_sets(cohort: Cohort, question: RiskSets) -> RiskSetCounts:
@@ -85,14 +88,14 @@ def risk_sets(cohort: Cohort, question: RiskSets) -> RiskSetCounts:
     for own, which, cuts in zip(counts, question.slices, question.cuts, strict=True):
         entry, exit_, is_event, bins = _placed(cohort, grid, which, cuts)
         gone = np.where(is_event, band_of(grid, exit_) + 1, np.searchsorted(grid.edges, exit_, "right"))
-        own[0] = by_edge(np.minimum(np.searchsorted(grid.edges, entry), gone), bins) - by_edge(gone, bins)
+        own[0] = by_edge(np.minimum(_first_edge(grid, entry), gone), bins) - by_edge(gone, bins)
         own[1] = by_edge(gone[is_event], bins[is_event])
     return RiskSetCounts(counts)
 
 
-def _below_and_all(grid: TimeGrid, table: Array, times: Array, bins: Array) -> Array:
-    """[2, rows], from [edges, bins]: at these times, those with a lower score and half the tied; and everyone."""
-    (bands, shares), middle = share_of_band(grid, times), table - np.diff(table, prepend=0) / 2
+def _below_and_all(table: Array, bins: Array, bands: Array, shares: Array) -> Array:
+    """[2, rows], from [edges, bins]: so far through these bands, those scored lower and half the tied; and all."""
+    middle = table - np.diff(table, prepend=0) / 2
     ends = [np.array([middle[edges, bins], table[edges, -1]]) for edges in (bands, bands + 1)]
     return np.asarray(ends[0] + shares * (ends[1] - ends[0]))
 
@@ -106,11 +109,15 @@ def concordance(cohort: Cohort, question: Concordance) -> PairSums:
     ):
         entry, exit_, is_event, bins = _placed(cohort, grid, which, cuts)
         bands, shares = share_of_band(grid, exit_)
-        itself = np.outer([0.5, 1], (1 - shares) * (entry <= grid.edges[bands]))  # Counted at the band's start.
-        pairs = (_below_and_all(grid, at_risk, exit_, bins) - itself) * is_event
+        # The events of one moment are not compared with each other.
+        is_tied = is_event & (np.diff(grid.edges)[bands] < 1.01 * grid.tick)
+        before, after = np.where(is_tied, 0, shares), np.where(is_tied, 1, shares)
+        itself = np.outer([0.5, 1], (1 - after) * (_first_edge(grid, entry) <= bands))  # Counted at the band's start.
+        pairs = (_below_and_all(at_risk, bins, bands, after) - itself) * is_event
         for total, weights in zip(own, both, strict=True):
             weighted = np.cumsum(np.diff(events, axis=0, prepend=0) * np.append(0, weights)[:, None], axis=0)
-            lower, earlier = _below_and_all(grid, weighted, exit_, bins) - _below_and_all(grid, weighted, entry, bins)
+            by_entry = _below_and_all(weighted, bins, *share_of_band(grid, entry))
+            lower, earlier = _below_and_all(weighted, bins, bands, before) - by_entry
             first = pairs * weights[bands]
             right, every = first[0] + earlier - lower, first[1] + earlier  # All the pairs that the patient is in.
             total[:] = *first.sum(axis=1), right @ right, right @ every, every @ every
@@ -122,7 +129,7 @@ def slope_step(cohort: Cohort, question: SlopeStep) -> SlopeSums:
     at_risk, events = np.zeros((len(question.slices), len(grid.edges) - 1, 3)), np.zeros(len(question.slices))
     for place, (which, bands) in enumerate(zip(question.slices, question.bands, strict=True)):
         entry, exit_, is_event = _followed(cohort, grid, which)
-        logs = (log_hazard_of(as_they_are(cohort, which).scores[:, 0]) - question.centres[place]).clip(-_REACH, _REACH)
+        logs = (log_odds_of(as_they_are(cohort, which).scores[:, 0]) - question.centres[place]).clip(-_REACH, _REACH)
         ratios = np.exp(question.slopes[place] * logs)
         for power in range(3):
             at_risk[place, :bands, power] = time_at_risk(grid, entry, exit_, ratios * logs**power)[:bands]

@@ -94,7 +94,7 @@ def load_example(
     try:
         findings.conclude()
     except DataError as error:
-        if re.search(r"`(?!stays: all`)[a-z_]+[`:]", str(error)):
+        if re.search(r"`(?!stays: all`|exclude`)[a-z_]+[`:]", str(error)):
             raise DataError(f"{error}\nWith no site file, such keys go under `example:` in the study file.") from None
         raise
     return parts[0] if len(parts) == 1 else _pooled(parts)

@@ -37,27 +37,34 @@ def time_at_risk(grid: TimeGrid, entry: Array, exit_: Array, weights: Array) -> 
     return np.asarray(before(exit_) - before(np.minimum(entry, exit_)))
 
 
-def life_table(cohort: Cohort, grid: TimeGrid, rows: Array) -> Array:
-    ending, count = cohort.patients.outcome[rows], len(grid.edges) - 1
+def followed(cohort: Cohort, grid: TimeGrid, rows: Array) -> tuple[Array, Array, Array]:
+    """Each patient's entry, exit and ending. Whoever leaves before the grid begins is never at risk."""
+    ending = cohort.patients.outcome[rows]
     entry, exit_ = at_risk_between(cohort.response[rows], ending, grid.tick)
+    return entry, exit_, ending * (exit_ >= grid.edges[0])
 
+
+def life_table(cohort: Cohort, grid: TimeGrid, rows: Array) -> Array:
+    """As an actuary counts them, those who have an event are at risk to the end of its band."""
+    (entry, exit_, ending), count = followed(cohort, grid, rows), len(grid.edges) - 1
     events = [np.bincount(band_of(grid, exit_[ending == cause]), minlength=count) for cause in (1, 2)]
     leaving = np.sort(np.where(ending == 0, exit_, np.nextafter(exit_, -np.inf)))
     left = np.searchsorted(np.sort(entry), grid.edges[1:]) - np.searchsorted(leaving, grid.edges[1:])
-    return np.column_stack([*events, time_at_risk(grid, entry, exit_, np.ones(len(rows))), left.clip(0)])
+    until = np.where(ending == 0, exit_, grid.edges[band_of(grid, exit_) + 1])
+    return np.column_stack([*events, time_at_risk(grid, entry, until, np.ones(len(rows))), left.clip(0)])
 
 
 def at_horizon(cohort: Cohort, which: Slice, rows: Array) -> tuple[Array, Array]:
     """For these rows of the slice: whether each had the event by then, and how many patients it stands for."""
     weighing = cohort.shared(WEIGHING, Weighing)
-    grid, ending, horizon = weighing.grid, cohort.patients.outcome[rows], which.horizon or 0
+    grid, horizon = weighing.grid, which.horizon or 0
     if which.by_own_follow_up:
         events, survivors = censoring_weights(grid, life_table(cohort, grid, rows), len(rows))
     elif found := [one for one in weighing.weights if (one.part, one.subgroup) == (which.part, which.subgroup)]:
         events, survivors = found[0].events, found[0].survivors
     else:
         raise Refusal(Reason.OUT_OF_SCOPE)
-    (entry, exit_), edge = at_risk_between(cohort.response[rows], ending, grid.tick), grid.edges[grid.horizons[horizon]]
+    (entry, exit_, ending), edge = followed(cohort, grid, rows), grid.edges[grid.horizons[horizon]]
     has_ended, survivor = (ending > 0) & (exit_ <= edge), survivors[horizon]
     weights = np.where(
         has_ended, events[band_of(grid, exit_)], survivor * (_is_past(ending, exit_, edge) & (entry < edge))

@@ -21,8 +21,7 @@ class Incidence(NamedTuple):
 
 def incidence_from(table: Array) -> Incidence:
     own, events = table[:, EVENTS], table[:, EVENTS] + table[:, OTHER_EVENTS]
-    # As an actuary counts them: those who have an event are at risk for all of the band, and the rest for their time.
-    at_risk = np.maximum(table[:, EXPOSURE] + events / 2, np.maximum(events, 0.5))
+    at_risk = np.maximum(table[:, EXPOSURE], np.maximum(events, 0.5))
     surviving = np.cumprod(1 - events / at_risk)
     each_event = np.append(1, surviving[:-1]) / at_risk
     incidence = np.cumsum(own * each_event)

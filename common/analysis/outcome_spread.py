@@ -11,7 +11,7 @@ from common.errors import NoFit
 from common.models.numbers import Scaling
 from common.parts import Part
 from common.protocol.questions.numbers import OutcomeMoments
-from common.protocol.questions.preparation import OutcomeValues
+from common.protocol.questions.preparation import CountBelow, OutcomeValues
 from common.study.outcome_numbers import NumberOutcome
 
 _BINS = 256
@@ -34,6 +34,10 @@ def standardising(spread: Spread) -> Scaling:
 
 def outcome_moments(federation: Federation, parts: tuple[Part, ...], centre: float) -> Spread:
     return Spread.of(federation.total(OutcomeMoments(parts=parts, centre=centre)), np.array([centre]))
+
+
+def has_negative_outcomes(federation: Federation, part: Part) -> bool:
+    return bool(federation.total(CountBelow(series=OutcomeValues(parts=(part,)), cuts=(np.zeros(1),))).below.any())
 
 
 def _require_no_lone_outlier(cells: Cells, min_cell: int) -> None:

@@ -53,9 +53,9 @@ class Cells(NamedTuple):
                 done = running[last]
         return _to_float(self.start[firsts])
 
-    def highest(self) -> float:
-        """A bound on the values."""
-        return self.origin + float(_to_float(self.start + self.width)[-1])
+    def bounds(self) -> Array:
+        """[2, intervals]: the least and the greatest value that each may hold."""
+        return self.origin + _to_float(np.array([self.start, self.start + self.width - 1])).astype(np.float64)
 
     def groups(self, cuts: Array) -> Array:
         """Of each interval, among those that `cuts` made."""
@@ -166,9 +166,3 @@ def column_cells(
             if varies[place] and (better := _better_origin(cells)) != origin:
                 origins[place] = better
     return found
-
-
-def edges_from(cells: Cells, count: int, least: int, tick: float) -> Array:
-    """Between bands of at least so many patients, none of which holds only the time 0 and so has no width."""
-    cuts = cells.cuts(count, least).astype(np.float64)
-    return np.asarray(np.ceil(cuts) - tick / 2 if tick else cuts[cuts > 1e-30] * (1 - 1e-7))

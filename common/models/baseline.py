@@ -7,7 +7,6 @@ import numpy as np
 
 from common.values import Array, Floats, Ints32, Value
 
-FOREVER = 1e300
 BASELINE = "baseline"
 """The name of a shared value."""
 
@@ -20,7 +19,7 @@ def at_risk_between(times: Array, ending: Array, tick: float) -> tuple[Array, Ar
 
 def horizon_edges(horizons: Sequence[float], tick: float) -> Array:
     """With whole days, a horizon's day counts to its end."""
-    return np.sort(np.floor(horizons) + tick / 2 if tick else np.array(horizons))
+    return np.sort((np.floor(horizons) if tick == 1 else np.array(horizons)) + tick / 2)
 
 
 def time_in_bands(starts: Array, ends: Array, entry: Array, exit_: Array) -> Array:
@@ -31,7 +30,10 @@ def time_in_bands(starts: Array, ends: Array, entry: Array, exit_: Array) -> Arr
 
 
 class Baseline(Value):
-    """Each cause has the same number of bands in a stratum, with its own edges. A band holds its end."""
+    """Each cause has the same number of bands in a stratum, with its own edges. A band holds its end.
+
+    Outside the bands there is no hazard.
+    """
 
     kind: Literal["baseline"] = "baseline"
     starts: Floats
@@ -63,13 +65,21 @@ class Baseline(Value):
             if not rows.all():
                 spent[:, bands[0] : bands[-1] + 1] *= rows
             for cause, ends in enumerate(self.ends[:, bands]):
-                events = rows & (ending == cause + 1) & (exit_ <= ends[-1])
+                events = rows & (ending == cause + 1) & (self.starts[cause, bands[0]] <= exit_) & (exit_ <= ends[-1])
                 happened[cause, events] = bands[np.searchsorted(ends, exit_[events])]
         return spent, happened
 
     def cumulative(self, spent: Array) -> Array:
         """[causes, rows], from the times at risk."""
         return np.asarray(np.einsum("cb,cbr->cr", np.exp(self.log_rates), spent))
+
+    def log_hazard_by(self, horizon: float, levels: Array) -> Array:
+        """[rows]: of the first cause, cumulative, at a hazard ratio of 1."""
+        spent = time_in_bands(
+            self.starts[0], self.ends[0], self.starts.min(keepdims=True)[0], horizon_edges([horizon], self.tick)
+        )
+        each = np.bincount(self.strata, np.exp(self.log_rates[0]) * spent[:, 0])
+        return np.asarray(np.log(each + 1e-6 * (each == 0))[self.stratum_of(levels).astype(np.intp)])
 
     def risks(self, margins: Array, levels: Array, horizon: float, log_rates: Array | None = None) -> Array:
         """[..., rows], of the first cause by the horizon, from margins [..., causes, rows] (Aalen and Johansen)."""
@@ -80,7 +90,7 @@ class Baseline(Value):
             bands, rows = np.flatnonzero(self.strata == stratum), own == stratum
             # The shares of the causes hold between any two edges; and with one cause, throughout.
             edges = np.unique(
-                np.append(self.starts[:, bands] if len(self.starts) > 1 else self.starts[0, bands[0]], end)
+                np.append([self.starts[:, bands], self.ends[:, bands]] if len(self.starts) > 1 else -1 - self.tick, end)
             )
             edges, surviving, risks = edges[edges <= end], 1.0, 0.0
             spent = time_in_bands(self.starts[:, bands], self.ends[:, bands], edges[:-1], edges[1:])

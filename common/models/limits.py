@@ -50,6 +50,8 @@ def _require_suited(study: Study, model: GlmSettings) -> None:
 
 def check_run_size(study: Study, settings: Settings) -> None:
     check_study_size(study)
+    if settings.private and study.outcome.entry:
+        raise ConsiliumError("private_trees cannot learn when follow-up begins, so it takes no `entry`. Use model=cox.")
     widest_first = sorted(_widths(study), reverse=True)
     for candidate in settings.candidates.values():
         if isinstance(candidate.model, GlmSettings):

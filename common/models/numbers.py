@@ -42,12 +42,17 @@ class PredictionInterval(Value):
     size: tuple[float, float]
     """Its intercept and slope."""
     least: PositiveFloat
-    quantiles: tuple[float, float]
-    """Of the errors over their sizes, at 2.5% and 97.5%."""
+    at: tuple[float, ...]
+    quantiles: tuple[tuple[float, float], ...]
+    """Of the errors over their sizes, at 2.5% and 97.5%, among patients with about each of those predictions."""
+    is_never_negative: bool
 
     def sizes(self, predicted: Array) -> Array:
         return np.asarray(np.maximum(self.size[0] + self.size[1] * predicted, self.least))
 
     def about(self, predicted: Array, span: tuple[float, float] | None) -> Array:
         """[2, rows], within the outcome's range."""
-        return np.asarray((predicted + np.outer(self.quantiles, self.sizes(predicted))).clip(*span or (None, np.inf)))
+        ends = predicted + self.sizes(predicted) * [
+            np.interp(predicted, self.at, one) for one in np.transpose(self.quantiles)
+        ]
+        return np.asarray(ends.clip(*span or (0 if self.is_never_negative else None, np.inf)))

@@ -79,13 +79,17 @@ class _Fitted(Value):
         return np.array([self.baseline.risks(margins, levels, horizon) for horizon in outcome.horizons])
 
     def judged_margins(self, outcome: OutcomeKind, values: Array, rows: Array, horizon: int | None = -1) -> Array:
-        """As a model of `outcome.judged` would give them. With no horizon: at the last, were there no other cause."""
+        """As a model of `outcome.judged` would give them.
+
+        With no horizon they rank the patients: the logarithm of the first cause's cumulative hazard by the last.
+        """
         margins = self.margins(outcome, values, rows)
         if not isinstance(outcome, Survival) or not self.baseline:
             return margins
+        levels = self.baseline.levels(values, rows)
         if horizon is None:
-            margins[:, 1:], horizon = -np.inf, -1
-        risks = self.baseline.risks(margins.T, self.baseline.levels(values, rows), outcome.horizons[horizon])
+            return np.asarray(margins[:, :1] + self.baseline.log_hazard_by(outcome.horizons[-1], levels)[:, None])
+        risks = self.baseline.risks(margins.T, levels, outcome.horizons[horizon])
         return log_odds_of(risks[:, None])
 
 

@@ -29,7 +29,8 @@ class Survival(SeparateMargins):
         return len(self.classes) - 1
 
     def by(self, horizon: float) -> str:
-        return f"by {horizon:,.15g} {self.unit}".rstrip()
+        unit = self.unit.removesuffix("s") if horizon == 1 and len(self.unit) > 3 else self.unit
+        return f"by {horizon:,.15g} {unit}" if unit else f"by the time {horizon:,.15g}"
 
     @property
     def judged(self) -> TwoClasses:

@@ -144,7 +144,7 @@ class Outcome(YamlSection):
     def _has_one_source(self) -> Self:
         if self.type != "classes":
             return self
-        if len(self.classes) < 2:
+        if not self.classes[1:]:
             raise ValueError("give two `classes` or more.")
         if bool(self.column) == bool(self.when):
             raise ValueError("give either `column`, or `when` with a condition for each class.")

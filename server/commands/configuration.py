@@ -95,9 +95,10 @@ class RunConfig(Value):
         saved = SavedModel.read(self.saved_model)
         study = load_study(self.study) if self.study else saved.study
         if (study.features, study.kind) != (saved.study.features, saved.study.kind):
+            other = "variables" if study.kind == saved.study.kind else "classes, horizons or unit for its outcome"
             raise ConsiliumError(
-                f"The study {study.name} has other variables, or another outcome, than the model in "
-                f"{self.saved_model}. Leave out `study` to use the model's own."
+                f"The study {study.name} has other {other} than the model in {self.saved_model}. "
+                "Leave out `study` to use the model's own."
             )
         return study, saved
 

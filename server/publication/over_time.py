@@ -28,10 +28,11 @@ def _curve(grid: TimeGrid, found: LifeTable, steps: list[int], min_cell: int) ->
     risks = incidence[steps].clip(1e-9, 1 - 1e-9)
     factor = np.exp(Z95 * np.sqrt(variance[steps]) / ((1 - risks) * -np.log1p(-risks)).clip(1e-6))  # On log-log.
     y, low, high = (np.append(0, 1 - (1 - risks) ** power).round(3).tolist() for power in (1, 1 / factor, factor))
-    times = [0, *(float(f"{time:.4g}") for time in grid.edges[1:][steps] - grid.tick / 2)]
-    left = np.append(found.patients, found.table[steps, AT_END])
+    edges = np.append(grid.edges[0], grid.edges[1:][steps])
+    times = [float(f"{time:.4g}") for time in (edges - grid.tick / 2).clip(0)]
+    left = (np.rint(np.append(found.patients, found.table[steps, AT_END]) / min_cell) * min_cell).tolist()
     return IncidenceCurve(
-        curve=Band(x=times, y=y, low=low, high=high), at_risk=(np.rint(left / min_cell) * min_cell).tolist()
+        curve=Band(x=times, y=y, low=low, high=high), at_risk=[None, *left[1:]] if grid.edges[0] > 0 else left
     )
 
 

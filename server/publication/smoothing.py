@@ -66,7 +66,7 @@ def _logistic(bands: Bands, risks: Array, counts: Array) -> Curve | None:
 def _cox(followed: FollowedByScore, risks: Array, patients: Array) -> Curve | None:
     """Austin, Harrell and van Klaveren's (2020). Unlike weights, it allows for censoring that depends on the risk."""
     spline = _spline(log_hazard_of, risks, patients, 3)
-    used, bins = np.unique(np.searchsorted(followed.cuts, risks, "right"), return_inverse=True)
+    used, bins = np.unique(np.searchsorted(followed.cuts - 1e-4, log_hazard_of(risks)), return_inverse=True)
     members = (bins == np.arange(len(used))[:, None]) * patients
     terms, ends = members @ spline(risks) / members.sum(axis=1)[:, None], [*used[:-1], -1]
     at_risk, events = np.diff(followed.at_risk[:, ends], prepend=0), np.diff(np.append(0, followed.events[1:, -1]))

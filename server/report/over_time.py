@@ -19,19 +19,24 @@ def _panel(title: str, facts: FollowUpFacts, groups: Mapping[str, IncidenceCurve
     lines = [curves.band_line(name, one.curve, style) for style, (name, one) in enumerate(groups.items())]
     top = max((max(one.curve.high) for one in groups.values()), default=0) or 1
     time = f"Time ({facts.unit})" if facts.unit else "Time"
-    return Panel(
-        title, time, "Share who have had the event", curves.thinned(lines), (0, facts.horizons[-1]), (0, 1.04 * top)
-    )
+    span = (min((one.curve.x[0] for one in groups.values()), default=0), facts.horizons[-1])
+    return Panel(title, time, "Share who have had the event", curves.thinned(lines), span, (0, 1.04 * top))
 
 
 def _at_risk(groups: Mapping[str, IncidenceCurve], min_cell: int) -> Table | None:
     rows: list[Row] = []
     for name, (curve, at_risk) in ((name, (one.curve, one.at_risk)) for name, one in groups.items()):
-        for place in np.unique(
-            np.searchsorted(curve.x, np.linspace(0, curve.x[-1], _COLUMNS)).clip(max=len(curve.x) - 1)
-        ):
+        times = np.take(curve.x, np.searchsorted(curve.x, np.linspace(curve.x[0], curve.x[-1], _COLUMNS)), mode="clip")
+        for place in np.unique(np.searchsorted(curve.x, times, "right") - 1):  # After any step at that time.
             share = number(curve.y[place], (curve.low[place], curve.high[place]))
-            rows.append([name, number(curve.x[place], form=",.6g"), count(at_risk[place]), share])
+            rows.append(
+                [
+                    name,
+                    number(curve.x[place], form=",.6g"),
+                    "" if at_risk[place] is None else count(at_risk[place]),
+                    share,
+                ]
+            )
     note = f"Numbers at risk are rounded to {min_cell}." * (min_cell > 1)
     header = ["Group", "Time", "At risk", "Have had the event"]
     return Table("at-risk", "Numbers at risk, and cumulative incidence", header, rows, note) if rows else None
@@ -66,6 +71,7 @@ def over_time_section(results: Results) -> Section:
     if not (found := results.over_time) or not (facts := results.study.follow_up):
         return Section("Over time")
     method = "Aalen and Johansen's cumulative incidence" if facts.classes[2:] else "one less Kaplan and Meier's curve"
+    method += ", in bands of time"
     panels = [_panel("By predicted risk", facts, found.by_risk), _panel("By subgroup", facts, found.by_subgroup)]
     return Section(
         "Over time",

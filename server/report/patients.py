@@ -59,7 +59,7 @@ def _classes(results: Results) -> list[str]:
 def _response_title(results: Results) -> str:
     study = results.study
     facts = study.number or study.follow_up
-    title = f"Outcome: {study.label or study.classes[0]}" if study.number else "Time followed"
+    title = f"Outcome: {study.label or study.classes[0]}" if study.number else "Time at the end of follow-up"
     return f"{title} ({facts.unit})" if facts and facts.unit else title
 
 

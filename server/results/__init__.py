@@ -293,8 +293,8 @@ class IncidenceCurve(Value):
     """The share who have had the event. Numbers at risk are rounded to a multiple of `min_cell`."""
 
     curve: Band
-    at_risk: tuple[int, ...]
-    """At each of the curve's times."""
+    at_risk: tuple[int | None, ...]
+    """At each of the curve's times, but for the first under delayed entry."""
 
 
 class OverTime(Value):

@@ -10,8 +10,8 @@ from client.answers.regression.logistic import line_sums, risks, with_first_clas
 from client.answers.regression.refits import scored_blocks, split_points
 from client.answers.regression.tables import kept_if_small
 from client.cohort import Cohort
+from client.local import censoring
 from client.local.censoring import at_horizon
-from common.models.baseline import at_risk_between
 from common.models.log_odds import log_odds_of
 from common.models.numbers import SCALING, Scaling, mean_from
 from common.protocol.questions.evaluation import CalibrationSums
@@ -73,7 +73,7 @@ def _of_risks(cohort: Cohort, models: SampleModels, rows: Array, both: Sequence[
     outcome = cohort.patients.outcome[rows]
     if not models.baseline:
         return _Judged(outcome, both[0], sides, own, bins, main[0])
-    entry, exit_ = at_risk_between(cohort.response[rows], outcome, cohort.shared(WEIGHING, Weighing).grid.tick)
+    entry, exit_, outcome = censoring.followed(cohort, cohort.shared(WEIGHING, Weighing).grid, rows)
     gone = np.where(outcome > 0, np.searchsorted(models.edges, exit_), np.searchsorted(models.edges, exit_, "right"))
     followed = _Followed(sides, np.minimum(np.searchsorted(models.edges, entry, "right"), gone), gone, outcome == 1)
     outcome, standing = at_horizon(cohort, Slice(predictor=SAMPLES, part="train"), rows)

@@ -9,7 +9,7 @@ import numpy as np
 from common.analysis.evaluation.calibration import Estimate
 from common.analysis.federation import Federation
 from common.analysis.life_table import censoring_weights, incidence_from
-from common.models.log_odds import log_hazard_of
+from common.models.log_odds import log_odds_of
 from common.parts import Part
 from common.protocol.questions.preparation import Slice
 from common.protocol.questions.survival import (
@@ -106,6 +106,7 @@ class FollowedByScore(NamedTuple):
     """Up to the last horizon. Counts are blurred, and of those in or below each bin of the risk."""
 
     cuts: Array
+    """Log cumulative hazards."""
     at_risk: Array
     """[edges, bins]"""
     events: Array
@@ -127,7 +128,9 @@ def concordance(
         own[:, 1:, -1] = table[:, AT_END], table[:, EVENTS].cumsum()
     question = question.model_copy(update={"counts": counts})
     by_score = {
-        which.model_copy(update={"horizon": -1}): FollowedByScore(bins, *own[:, : following.grid.horizons[-1] + 1])
+        which.model_copy(update={"horizon": -1}): FollowedByScore(
+            log_odds_of(bins.clip(max=1).astype(np.float64)), *own[:, : following.grid.horizons[-1] + 1]
+        )
         for which, bins, own in zip(cuts, question.sets.cuts, counts, strict=True)
         if federation.study.kind.margins == 1
     }
@@ -157,7 +160,7 @@ def hazard_slopes(federation: Federation, following: Following, cuts: Mapping[Sl
     for _ in range(_MOST_STEPS):
         if not (slices := list(slopes)):
             break
-        centres = log_hazard_of(np.array([cuts[which][len(cuts[which]) // 2] for which in slices]))
+        centres = log_odds_of(np.array([cuts[which][len(cuts[which]) // 2] for which in slices]))
         bands = [len(events[which]) for which in slices]
         sums = federation.total(SlopeStep(slices=slices, bands=bands, centres=centres, slopes=[*slopes.values()]))
         for which, count, at_risk, summed in zip(slices, bands, *sums, strict=True):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from common.analysis.federation import Federation
-from common.analysis.quantiles import Cells, edges_from, find_cells
+from common.analysis.quantiles import Cells, find_cells
+from common.analysis.time_bands import Clock, entry_cells
 from common.errors import NoFit
 from common.models.baseline import horizon_edges
 from common.protocol.questions.preparation import OutcomeValues
@@ -25,10 +26,16 @@ def time_grid(federation: Federation, every: Cells) -> TimeGrid | None:
                 f"Fewer than {fewest} patients (min_cell) were followed as long as the horizon {horizon:g}, so no risk "
                 "can be estimated there. Choose earlier `horizons`, and check the unit of `time`."
             )
-    tick = float(not census.fractions)
+    clock, least = Clock.of(federation, census), _CELLS_A_BAND * fewest
     (events,) = find_cells(federation, OutcomeValues(parts=parts, groups=((1, 0),)), 1, 2 * _BANDS)
-    horizons = horizon_edges(kind.horizons, tick)
-    inner = np.union1d(*(edges_from(cells, _BANDS // 2, _CELLS_A_BAND * fewest, tick) for cells in (events, every)))
-    last = 1.001 * max(every.highest(), horizons[-1]) + tick
-    edges = np.unique([-tick / 2, *inner, *horizons, last])
-    return TimeGrid(edges=edges, tick=tick, horizons=np.searchsorted(edges, horizons).tolist())
+    (entries,), horizons = entry_cells(federation, parts, None, [0]), horizon_edges(kind.horizons, clock.tick)
+    if (start := clock.start(entries, fewest)) >= horizons[0]:
+        raise NoFit(
+            f"Fewer than {fewest} patients (min_cell) have entered before the horizon {kind.horizons[0]:g}. Horizons "
+            "are on the scale of `time`, and are not counted from `entry`."
+        )
+    inner = np.concatenate([clock.edges(cells, _BANDS // 2, least) for cells in (events, every, entries) if cells])
+    edges = np.unique(
+        [start, *inner[inner > start], *horizons, max(clock.spans(every)[1, -1], horizons[-1]) + clock.tick]
+    )
+    return TimeGrid(edges=edges, tick=clock.tick, horizons=np.searchsorted(edges, horizons).tolist())

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from common.analysis.baseline import null_baseline, refitted
+from common.analysis.baseline import null_baseline, refitted, short_follow_up
 from common.analysis.estimates import Estimates, Penalty
 from common.analysis.fitting import Fitted, Task
 from common.analysis.imputation import imputing
@@ -113,7 +113,7 @@ def fit(task: Task, candidate: Candidate, settings: GlmSettings) -> Fitted:
         model=model.in_own_unit(scaling) if scaling else model,
         rounds=found.exchanges,
         notes=terms.notes,
-        warnings=terms.warnings,
+        warnings=(*terms.warnings, *short_follow_up(task, terms.design.strata)),
         weighted_deviations=_weighted_deviations(problem, penalty, found),
         screened=terms.screened,
         estimates=estimates,

@@ -3,14 +3,12 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from common.analysis.fitting import Task
+from common.analysis.outcome_spread import has_negative_outcomes
 from common.analysis.regression.optimum import Optimum, Problem
 from common.errors import NoFit
 from common.models.numbers import SCALING, Scaling
 from common.protocol.questions.numbers import Dispersion
-from common.protocol.questions.preparation import CountBelow, OutcomeValues
 from common.settings import Link
 from common.values import Array
 
@@ -25,8 +23,7 @@ def first_scaling(task: Task, link: Link) -> Scaling | None:
     if task.precedent and task.precedent.estimates and task.precedent.estimates.scaling:
         scaling = task.precedent.estimates.scaling
     elif link == "log":
-        below = task.federation.total(CountBelow(series=OutcomeValues(parts=("train",)), cuts=(np.zeros(1),))).below
-        if below.any():
+        if has_negative_outcomes(task.federation, "train"):
             raise NoFit("model.link=log needs an outcome that is never negative, and some training patient's is.")
         dispersion = (scaling.unit / scaling.centre) ** 2
         scaling = Scaling(centre=0, unit=scaling.centre, link=link, dispersion=dispersion)

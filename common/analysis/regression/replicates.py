@@ -79,7 +79,8 @@ class Refitter:
             targets, moves = [*targets[-_MEMORY:], target], [*moves[-_MEMORY:], (target - points) @ root.T]
             # At the optimum, a move is this exchange's blur less the last one's.
             lengths = np.square(moves[-1]).sum(axis=1) / (2 * REFIT_BLUR**2 * (size + 5 * math.sqrt(2 * size)))
-            if step and federation.exceeds(1, np.quantile(lengths, 0.97), 1e-4):
+            # A few samples may be left out, but no imputation.
+            if step and federation.exceeds(1, np.quantile(lengths, 0.97 if self.resampled or folds > 1 else 1), 1e-4):
                 break
             points = _extrapolated(targets, moves)
         return target.reshape(starts.shape), ~federation.exceeding(lengths, 10, 1e-4).reshape(starts.shape[:3])

@@ -144,6 +144,8 @@ class OutcomeValues(Value):
     strata: NonNegativeInt | None = None
     groups: tuple[tuple[int | None, int], ...] = ((None, 0),)
     """How it ended, or None for any way; and the stratum."""
+    of_entry: bool = False
+    """Whether the times are those at which follow-up began."""
 
 
 class PredictedValues(Value):
@@ -152,6 +154,8 @@ class PredictedValues(Value):
     slices: tuple[Slice, ...]
     scaling: Scaling
     over: PredictionInterval | None = None
+    cuts: tuple[float, ...] = ()
+    """Of the scaled prediction. Each band between them then has its own series of errors."""
 
     @property
     def parts(self) -> tuple[Part, ...]:

@@ -85,3 +85,13 @@ def test_an_outcome_that_cannot_be_fitted_says_why(tmp_path, change, outcome, ar
             *WHOLE,
             *arguments,
         )
+
+
+def test_intervals_hold_at_every_level_of_a_very_skewed_cost_and_are_never_negative(tmp_path):
+    table = synthetic_table(3000, missing=0)
+    table["stay"] = np.exp(6 + table["x0"] + np.random.default_rng(1).normal(0, 1.2, len(table)))
+    study = write_study(tmp_path, table, outcome={"type": "number", "column": "stay"})
+    saved, patients = model_and_rows(run(tmp_path, *study, *WHOLE, "model.link=log")[1], study[1])
+    predicted = saved.model.means(saved.study.kind, patients.values, np.arange(len(table)))
+    low, high = saved.model.interval.about(predicted, None)
+    assert table["stay"].between(low, high).groupby(pd.qcut(predicted, 5).codes).mean().min() > 0.93 and low.min() >= 0

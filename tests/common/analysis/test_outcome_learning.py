@@ -44,7 +44,7 @@ def judged_beside_a_peer(folder, study, data, model):
     else:
         # Some columns add up to others, and statsmodels needs them apart.
         table = make_pipeline(SimpleImputer(), StandardScaler(), PCA(0.9999)).fit(table[train]).transform(table)
-        peer = table[test] @ PHReg(y[train] + 1, table[train], is_event[train]).fit().params
+        peer = table[test] @ PHReg(y[train] + 1, table[train], is_event[train]).fit(method="lbfgs", maxiter=200).params
     return results.metrics["test"], patients.take(test), peer
 
 
@@ -53,12 +53,10 @@ def judged_beside_a_peer(folder, study, data, model):
 def test_c_is_no_more_than_a_hundredth_below_the_peers(tmp_path, shared_data, study, data, model):
     found, patients, peer = judged_beside_a_peer(tmp_path, study, shared_data / data, model)
     theirs = harrell(patients.response[:, 0], patients.outcome == 1, peer)
-    print("FIG", study, model, found.c_index, theirs, found.hazard_slope, found.observed_expected)
     assert found.c_index > theirs - 0.01 and theirs > 0.65
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_error_in_length_of_stay_is_within_two_percent_of_the_peers(tmp_path, shared_data, model):
     found, patients, peer = judged_beside_a_peer(tmp_path, "azpro", shared_data / "survival", model)
-    print("FIG", model, found.rmse, root_mean_squared_error(patients.response[:, 0], peer))
     assert found.rmse == pytest.approx(root_mean_squared_error(patients.response[:, 0], peer), rel=0.02)

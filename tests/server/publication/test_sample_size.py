@@ -29,7 +29,7 @@ def test_a_smooth_calibration_curve_follows_the_true_one_within_its_band():
         (random.random(20_000) < true(log_odds)).reshape(-1, 20),
     )
     counts = np.column_stack([(~events).sum(axis=1), events.sum(axis=1)])
-    curve = smooth_calibration(Bands(risks[1:, 0].astype(np.float32), counts, risks.sum(axis=1)), 5)
+    curve, _ = smooth_calibration(Bands(risks[1:, 0].astype(np.float32), counts, risks.sum(axis=1)), 5)
     expected = true(np.log(np.array(curve.x) / (1 - np.array(curve.x))))
     assert curve.y == pytest.approx(expected, abs=0.025)
     assert ((curve.low < expected) & (expected < curve.high)).mean() > 0.8

@@ -55,7 +55,7 @@ def test_a_slice_that_hides_its_rates_still_says_what_its_classes_rule_out():
     only_confusion = Performance(
         n=90, classes=(30, 30, 30), hidden=True, weighted={}, by_class={name: {"recall": 0} for name in "abc"}
     )
-    study = SimpleNamespace(classes="abc", kind=outcome_kind("abc"))
+    study = SimpleNamespace(classes="abc", kind=outcome_kind("abc"), fitted=outcome_kind("abc"))
     wording = wording_for(SimpleNamespace(study=study, metrics={"test": only_confusion}, judged_on="test"))
     assert wording.class_table("", "", only_confusion).cells[0][2].text == "not estimable"
 

@@ -69,7 +69,7 @@ def test_optimism_is_that_of_exact_fits_to_the_hospitals_secret_samples(tmp_path
 def test_with_gaps_and_penalties_optimism_is_most_of_what_new_patients_show(tmp_path, settings):
     """Less each cohort's luck, which the true model shows too."""
     estimated, seen = [], []
-    for seed in range(10):
+    for seed in range(20):
         random = np.random.default_rng(seed)
         values = random.normal(size=(3300, 12))
         table = table_of(values, values[:, 0] + values[:, 4], seed + 100).assign(part=["train"] * 300 + ["test"] * 3000)
