@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 NETWORK ?= network
 BIN := .venv/bin
 READY := .venv/.ready
@@ -31,6 +31,8 @@ lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 -p common -p client -p server
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin -p common -p client -p server
 	$(BIN)/lint-imports
 
 setup: $(READY)

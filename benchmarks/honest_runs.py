@@ -76,7 +76,7 @@ def endings(study: str, data: Path | None, sites: int, test_sites: int, seeds: r
     ):
         for seed, model in zip(seeds, cycle(MODELS)):
             model = [one.replace("glm", definition.kind.regression) for one in model]
-            config = SimulationConfig.of([*model, f"seed={seed}", "explain.patients=0"])
+            config = SimulationConfig.of([*model, f"study={study}", f"seed={seed}", "explain.patients=0"])
             settings = config.settings(test_hospitals=test_sites > 0)
             job = Job(definition, settings, roster, Path(folder) / str(seed), 600, simulated="benchmark", report=False)
             try:

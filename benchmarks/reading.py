@@ -16,7 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,6 @@ import pyarrow.csv
 
 from client.data.load import load_example
 from common.study import Study, load_study
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def _compare(name: str, study: Study, data: Path, file: Path, runs: int) -> Read
     return ReadingTimes(name, ours, theirs)
 
 
-def _apart(function: Callable[..., T], *arguments: Any) -> T:
+def _apart[T](function: Callable[..., T], *arguments: Any) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
 

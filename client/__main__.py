@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from common.command import command
+from common.command import command, log
 from common.errors import ConsiliumError
 
 
@@ -13,24 +13,42 @@ def _serve(options: argparse.Namespace) -> None:
     from filelock import FileLock, Timeout
 
     from client.app import HospitalApp
+    from client.commands.join import KEPT_INVITATION, redeem
     from client.site import Site, SiteFile
     from client.transport.connection import Connection
 
-    site, file = Site.at(options.folder), SiteFile.read(options.folder)
+    file = SiteFile.read(options.folder)
     try:
         with FileLock(options.folder / ".lock", blocking=False):
-            Connection(HospitalApp(site), site.identity, file.coordinator, file.keepalive_s).serve(options.wait)
+            if (options.folder / KEPT_INVITATION).exists():
+                log.info("%s is waiting to join the coordinator at %s.", options.site, file.coordinator)
+                redeem(options.folder, options.wait)
+            site = Site.at(options.folder)
+            connection = Connection(HospitalApp(site), site.identity, file.coordinator, file.keepalive_s, file.proxy)
+            connection.serve(options.wait)
     except Timeout:
         raise ConsiliumError(f"Another client is already running from {options.folder}.") from None
 
 
 def _check(options: argparse.Namespace) -> None:
-    from client.commands.check import check
+    from client.commands.check import check_site
     from client.site import SiteFile
     from common.study import load_study
 
-    file = SiteFile.read(options.folder)
-    check(load_study(options.study) if options.study else file.own_study(options.folder), file.data, options.folder)
+    folder = options.folder
+    check_site(folder, load_study(options.study) if options.study else SiteFile.read(folder).own_study(folder))
+
+
+def _join(options: argparse.Namespace) -> None:
+    from client.commands.join import join
+
+    join(options.invitation, options.network, options.proxy)
+
+
+def _draft(options: argparse.Namespace) -> None:
+    from client.commands.draft import draft
+
+    draft(options.data, options.study, options.folder if options.site else None, options.out)
 
 
 def _enrol(options: argparse.Namespace) -> None:
@@ -101,14 +119,25 @@ def _parser() -> argparse.ArgumentParser:
 
     def add(name: str, run: object, description: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=description, description=description)
-        added.set_defaults(run=run)
-        added.add_argument("--site", required=name != "predict", metavar="NAME", help="the hospital's folder name")
+        added.set_defaults(run=run, site=None)
+        if name != "join":
+            needed = name not in ("predict", "draft")
+            added.add_argument("--site", required=needed, metavar="NAME", help="the hospital's folder name")
         added.add_argument("--network", type=Path, default=Path("network"), metavar="DIR", help="default: network")
         return added
 
     serve = add("serve", _serve, "Answer the coordinator, study after study, until stopped.")
     serve.add_argument(
         "--wait", type=float, default=900, metavar="S", help="for first contact; default 900, 0 no limit"
+    )
+    join = add("join", _join, "Make this hospital's key and folder, and enrol it on an invitation.")
+    join.add_argument("invitation", type=Path, metavar="NAME.invitation")
+    join.add_argument("--proxy", metavar="[USER@]HOST:PORT", help="an HTTP proxy to pass through")
+    draft = add("draft", _draft, "Write a first study from a table, or a first mapping from a table and a study.")
+    draft.add_argument("--data", type=Path, required=True, metavar="FILE")
+    draft.add_argument("--study", help="to map the table to; with --site, the one that the coordinator sent")
+    draft.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: study.yaml; for a mapping, the site file or mapping.yaml"
     )
     check = add("check", _check, "Read the data offline, and list every problem.")
     check.add_argument("--study", help="a file or a bundled study's name, instead of the one in site.yaml")

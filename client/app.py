@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from client.gate.admission import admit
 from client.gate.audit import ANSWERED, AuditLog
+from client.gate.proposal import readiness
 from client.gate.release import get_ready
 from client.gate.session import Session, SessionState
 from client.site import Site
@@ -18,7 +19,7 @@ from common.protocol.certificates import to_text
 from common.protocol.messages import Payload, reply_to
 from common.protocol.policy import EXPLANATIONS, FAILED_CHECKS, Reason, Refusal
 from common.protocol.questions.kinds import DECLARED, Question, Sum
-from common.protocol.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers, Recap
+from common.protocol.questions.session import Done, Envelope, Finish, Greeting, Hello, Open, Peers, Propose, Recap
 from common.protocol.wire import MAX_PAYLOAD, ProtocolMismatch
 from common.values import Value
 
@@ -38,7 +39,9 @@ class HospitalApp(ClientApp):
             envelope, question = _read(message)
             facts["kind"] = envelope.kind
             opening = question if isinstance(question, Open) else self._session and self._session.opening
-            if opening and not isinstance(question, Hello):
+            if isinstance(question, Propose):
+                facts["study"] = question.study.name
+            elif opening and not isinstance(question, Hello):
                 facts |= {"study": opening.plan.study.name, "run": opening.run, "keys": opening.epoch.hex()}
             if isinstance(question, Sum):
                 facts["counter"] = envelope.counter
@@ -71,6 +74,8 @@ class HospitalApp(ClientApp):
                 return Greeting(
                     certificate=to_text(identity.certificate), signature=signature, policy=self._site.policy()
                 )
+            case Propose():
+                return readiness(self._site, question)
             case Open():
                 earlier = self._session.cohort if self._session else None
                 self._close()

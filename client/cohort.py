@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from common.protocol.policy import Reason, Refusal
 from common.protocol.questions.training import FOLD, Fold
 from common.study.features import Column
 from common.values import Array, digest_of
-
-T = TypeVar("T")
 
 
 class Cohort:
@@ -59,13 +57,13 @@ class Cohort:
             self._shared |= values
             self._cache.clear()
 
-    def shared(self, name: str, kind: type[T]) -> T:
+    def shared[T](self, name: str, kind: type[T]) -> T:
         value = self._shared.get(name)
         if not isinstance(value, kind):
             raise Refusal(Reason.OUT_OF_SCOPE)
         return value
 
-    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+    def cached[T](self, key: Hashable, build: Callable[[], T]) -> T:
         """Anything cached can be built again from the patients and the shared values."""
         if key not in self._cache:
             self._cache[key] = build()

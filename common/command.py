@@ -35,6 +35,8 @@ def show_log() -> None:
 def command() -> Iterator[None]:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform == "win32":  # Ctrl-Break, and a console that is closed.
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
     show_log()
     # Where it cannot write its cache, matplotlib uses a temporary folder. Its advice on that is of no use here.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)

@@ -12,7 +12,7 @@ def compiled(signature: str, **options: Any) -> Callable[[Callable[..., Any]], A
     def compile_function(function: Callable[..., Any]) -> Any:
         try:
             return njit(signature, cache=True, **options)(function)
-        except (RuntimeError, OSError):  # numba found no folder, or could not use the one that it found.
+        except RuntimeError, OSError:  # numba found no folder, or could not use the one that it found.
             return njit(signature, **options)(function)
 
     return compile_function

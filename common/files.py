@@ -4,26 +4,55 @@ import csv
 import io
 import os
 import re
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
-from common.values import V
+from pydantic import BaseModel
 
+from common.command import log
+from common.errors import ConsiliumError
+from common.private_files import create_private
+
+_PAUSES_S = (0.01, 0.05, 0.2, 0.5, 1)
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 """Text that a spreadsheet would run. A leading apostrophe keeps it text."""
 
 
-def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
+def _replace(draft: Path, path: Path, *, or_beside: bool) -> None:
+    """Windows replaces no file that is open. A virus scanner soon lets go, and Excel does not."""
+    for pause_s in _PAUSES_S if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(pause_s)
+    try:
+        draft.replace(path)
+    except PermissionError:
+        if sys.platform != "win32":
+            raise
+        if not or_beside:
+            raise ConsiliumError(
+                f"{path} is open in another program, or is read-only. Close it, and try again."
+            ) from None
+        other = next(one for number in count(2) if not (one := path.with_stem(f"{path.stem} ({number})")).exists())
+        draft.replace(other)
+        log.warning("%s is open in another program, so it is out of date. The new one is %s.", path, other.name)
+
+
+def write_atomically(path: Path, content: bytes | str, *, private: bool = False, or_beside: bool = False) -> None:
+    """`or_beside` is for what people read, and no program: if the file is held open, it gets another name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600 if private else 0o666)
     try:
-        with os.fdopen(descriptor, "wb") as file:
+        with os.fdopen(create_private(draft), "wb") if private else draft.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path, or_beside=or_beside)
     finally:
         draft.unlink(missing_ok=True)
     if os.name == "posix":  # Until the folder is synced too, a power cut can bring back the file that was replaced.
@@ -41,11 +70,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         [f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell for cell in row]
         for row in (header, *rows)
     )
-    write_atomically(path, text.getvalue().encode("utf-8-sig"))
+    write_atomically(path, text.getvalue().encode("utf-8-sig"), or_beside=True)
 
 
 @contextmanager
-def changing(path: Path, read: Callable[[], V]) -> Iterator[V]:
+def changing[V: BaseModel](path: Path, read: Callable[[], V]) -> Iterator[V]:
     """Under a lock, a copy to change in place. It is written back if it then differs."""
     from filelock import FileLock
 

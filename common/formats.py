@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from common.errors import ConsiliumError
-from common.values import V
 
 Content = dict[str, Any]
 
@@ -40,7 +41,7 @@ class Format:
             step(content)
         return content | {"format": self.version}
 
-    def read(self, path: Path, kind: type[V]) -> V:
+    def read[V: BaseModel](self, path: Path, kind: type[V]) -> V:
         """From JSON. The file itself stays as it is."""
         try:
             return kind.model_validate(self.upgraded(path, json.loads(path.read_bytes())))
@@ -98,6 +99,8 @@ PROPOSAL = Format((lambda proposal: _averaging_was_plain(proposal["plan"]["setti
 APPROVALS = Format((_only_keys_were_added,))
 LEDGER = Format((_only_keys_were_added,))
 AUDIT_ENTRY = Format()
+INVITATION = Format()
+LAST_CHECK = Format()
 
 # People write these, so their keys only ever grow.
 STUDY = Format()

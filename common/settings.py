@@ -157,6 +157,10 @@ class Split(Value):
         return self
 
 
+NO_MODEL = "none"
+WHOLE = Split(validation=0, test=0, column=None)
+
+
 class Explain(Value):
     patients: NonNegativeInt
 
@@ -177,6 +181,16 @@ class Settings(Value):
     bootstrap: Annotated[int, Field(ge=0, le=1000)] = 0
     update: Update | None = None
     """Of the saved model. A refit has one candidate, and the others have none."""
+    describes: bool = False
+    """Whether the patients are only described."""
+
+    @model_validator(mode="after")
+    def _a_description_has_no_model(self) -> Self:
+        if self.describes and (
+            self.candidates or self.update or self.folds or self.local_baselines or self.split != WHOLE
+        ):
+            raise ValueError("model=none trains nothing, so leave out compare, baselines, folds and split")
+        return self
 
     @model_validator(mode="after")
     def _a_regression_is_resampled(self) -> Self:
@@ -203,7 +217,7 @@ class Settings(Value):
     @property
     def only_judges(self) -> bool:
         """Whether a saved model is taken as it is."""
-        return not self.candidates and not self.update
+        return not (self.candidates or self.update or self.describes)
 
     @property
     def open_parts(self) -> tuple[Part, ...]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgpack
 import numpy as np
@@ -29,8 +29,6 @@ Floats32 = Annotated[Array, _array_of(np.float32), _AS_LIST]
 Ints = Annotated[Array, _array_of(np.int64), _AS_LIST]
 Ints32 = Annotated[Array, _array_of(np.int32), _AS_LIST]
 AnyArray = Annotated[Array, PlainValidator(np.asarray)]
-
-V = TypeVar("V", bound=BaseModel)
 
 
 def _encode(value: object) -> object:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pydantic
 import yaml
@@ -10,10 +10,8 @@ import yaml
 from common.errors import ConsiliumError
 from common.faults import close_name, explain, explain_syntax
 
-__all__ = ["MAX_BYTES", "MAX_DEPTH", "YamlSection", "close_name", "explain", "read_yaml", "write_yaml"]
+__all__ = ["MAX_BYTES", "MAX_DEPTH", "YamlSection", "close_name", "explain", "read_yaml", "write_yaml", "yaml_text"]
 from common.formats import Format
-
-M = TypeVar("M", bound=pydantic.BaseModel)
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 20
@@ -26,7 +24,7 @@ class YamlSection(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
-def read_yaml(path: Path, model: type[M], format_: Format | None = None) -> M:
+def read_yaml[M: pydantic.BaseModel](path: Path, model: type[M], format_: Format | None = None) -> M:
     """Read a file into a model, or raise one error that lists all that is wrong with it."""
     try:
         with path.open("rb") as file:
@@ -56,10 +54,13 @@ def read_yaml(path: Path, model: type[M], format_: Format | None = None) -> M:
         raise ConsiliumError(explain(error, str(path), model)) from None
 
 
+def yaml_text(data: Mapping[str, Any]) -> str:
+    """Plain data, so that `read_yaml` gives it back."""
+    return yaml.safe_dump(dict(data), sort_keys=False, allow_unicode=True, width=120)
+
+
 def write_yaml(path: Path, data: Mapping[str, Any]) -> None:
-    """Write plain data so that `read_yaml` gives it back."""
-    text = yaml.safe_dump(dict(data), sort_keys=False, allow_unicode=True, width=120)
-    path.write_text(text, encoding="utf-8")
+    path.write_text(yaml_text(data), encoding="utf-8")
 
 
 class _Document:

@@ -8,9 +8,10 @@ defaults:
 network: network         # holds the folder `coordinator`
 hospitals: null          # names; null is all that are enrolled
 test_hospitals: []       # those of them that only test
+approval_s: 86400        # how long hospitals may take to join a new network, and to approve; 0 stops at once
 
 hydra:
   help:
     header: |
       Coordinate a study: python -m server study=FILE model=xgboost network=DIR out=DIR
-      Enrolment: python -m server {init,sign,remove,list} --help
+      Enrolment: python -m server {invite,init,sign,remove,list} --help

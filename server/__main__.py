@@ -15,7 +15,7 @@ def _serve(values: dict[str, Any]) -> None:
 
 def main() -> None:
     with command():
-        if sys.argv[1:2] in (["init"], ["sign"], ["remove"], ["list"]):
+        if sys.argv[1:2] in (["invite"], ["init"], ["sign"], ["remove"], ["list"]):
             from server.commands import enrolment
 
             enrolment.main(sys.argv[1:])

@@ -1,7 +1,7 @@
 """What the coordinator is asked to do, and what it hands back."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class Job:
     report: bool = True
     stateless_hospitals: bool = False
     """Whether hospitals keep nothing but `Context.state` between messages."""
+    invited: tuple[str, ...] = ()
+    """Those that belong in the roster, and have yet to join."""
     progress: Callable[[str, int, int], None] = lambda *_: None
 
 
@@ -56,7 +58,8 @@ def claimed(out: Path) -> Iterator[None]:
             raise ConsiliumError(f"{out} already holds a finished run. Choose another `out`.")
         yield
     finally:
-        (out / ".lock").unlink(missing_ok=True)
+        with suppress(PermissionError):  # On Windows, releasing it removes it.
+            (out / ".lock").unlink(missing_ok=True)
         lock.release()
         if not any(out.iterdir()):
             out.rmdir()

@@ -7,6 +7,7 @@ from flwr.serverapp import Grid
 
 from common.analysis.analyse import JUDGING, Analysis, analyse
 from common.analysis.bootstrap import BOOTSTRAP
+from common.analysis.description import Description
 from common.analysis.training import load_algorithms
 from common.command import log
 from common.errors import NoFit
@@ -18,7 +19,7 @@ from server.federation.checkpoint import CHECKPOINT_FILE, Checkpoint
 from server.federation.exchange import CoordinatorExchange
 from server.federation.messenger import Messenger
 from server.job import FinishedRun, Job
-from server.publication.publish import Circumstances, publish, unhidden_metrics
+from server.publication.publish import Circumstances, publish, publish_description, unhidden_metrics
 from server.results import RESULTS_FILE, Cost, Results, Timing
 
 
@@ -59,7 +60,7 @@ def open_run(grid: Grid, job: Job) -> CoordinatorExchange:
     return exchange
 
 
-def _analysis(exchange: CoordinatorExchange) -> Analysis:
+def _analysis(exchange: CoordinatorExchange) -> Analysis | Description:
     try:
         return analyse(exchange)
     except NoFit:
@@ -73,8 +74,11 @@ def complete_run(grid: Grid, job: Job) -> FinishedRun:
     exchange = open_run(grid, job)
     analysis = _analysis(exchange)
     trained_at = time.perf_counter() - sum(exchange.costs.get(stage, Cost()).seconds for stage in (JUDGING, BOOTSTRAP))
-    results = publish(
-        analysis, Circumstances(exchange.checkpoint.run, job.simulated, exchange.costs, job.stateless_hospitals)
+    circumstances = Circumstances(exchange.checkpoint.run, job.simulated, exchange.costs, job.stateless_hospitals)
+    results = (
+        publish(analysis, circumstances)
+        if isinstance(analysis, Analysis)
+        else publish_description(analysis, circumstances)
     )
 
     def timed() -> Results:
@@ -84,7 +88,8 @@ def complete_run(grid: Grid, job: Job) -> FinishedRun:
 
     saved = analysis.saved_model()
     exchange.roster.send_final_model(saved)
-    saved.write(job.out / "model")
+    if saved:
+        saved.write(job.out / "model")
     if job.report:
         from server.report import write_report
 
@@ -94,4 +99,4 @@ def complete_run(grid: Grid, job: Job) -> FinishedRun:
     results = timed()
     write_atomically(job.out / RESULTS_FILE, results.model_dump_json(indent=1))
     exchange.checkpoint.remove()
-    return FinishedRun(results, unhidden_metrics(analysis) if job.simulated else {})
+    return FinishedRun(results, unhidden_metrics(analysis) if job.simulated and isinstance(analysis, Analysis) else {})

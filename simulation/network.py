@@ -64,7 +64,8 @@ def write_network(network: Path, listen: str, address: str) -> None:
         add_hospital(
             network / name, address, policy, "pte", cohort[cohort["hospital"] == name].drop(columns="hospital")
         )
-    approve_everywhere(network, *([f"model={path.stem}"] for path in sorted((CONF / "model").glob("*.yaml"))))
+    models = sorted({path.stem for path in (CONF / "model").glob("*.yaml")} - {"cox"})
+    approve_everywhere(network, *([f"model={name}"] for name in models))
 
 
 def main() -> None:

@@ -44,7 +44,7 @@ class SimulationConfig(RunConfig):
     rtt_ms: NonNegativeFloat
 
     @classmethod
-    def of(cls, overrides: Sequence[str]) -> "SimulationConfig":
+    def of(cls, overrides: Sequence[str]) -> SimulationConfig:
         """As if these arguments had been typed after `python -m simulation`."""
         return validated(cls, compose("simulation", overrides))
 

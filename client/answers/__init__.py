@@ -17,7 +17,7 @@ from common.protocol.questions.evaluation import (
 from common.protocol.questions.imputation import CodedProducts, ImputationStep
 from common.protocol.questions.kinds import Question
 from common.protocol.questions.numbers import BandMeans, Dispersion, Influences, OutcomeMoments, Residuals, SampleErrors
-from common.protocol.questions.preparation import Census, CountBelow, Drift, Flow, FoldCensus, Moments
+from common.protocol.questions.preparation import Between, Census, CountBelow, Drift, Flow, FoldCensus, Moments
 from common.protocol.questions.private import Leaves, Survey
 from common.protocol.questions.resampling import (
     HeldOutLoss,
@@ -46,6 +46,7 @@ _ANSWERS: dict[type[Question], tuple[str, str]] = {
     Census: ("client.answers.preparation", "census"),
     Moments: ("client.answers.preparation", "moments"),
     Drift: ("client.answers.preparation", "drift"),
+    Between: ("client.answers.preparation", "between"),
     CountBelow: ("client.answers.preparation", "count_below"),
     FoldCensus: ("client.answers.preparation", "fold_census"),
     CrossProducts: ("client.answers.screening", "cross_products"),

@@ -50,7 +50,7 @@ def calibration_step(cohort: Cohort, question: CalibrationStep) -> CalibrationSu
         outcome, _, margins = scored(cohort, which)
         return line_sums(cohort.study.kind.judged.contrasts(margins.T), outcome, np.ones(len(outcome)), lines)
 
-    return CalibrationSums(*map(np.array, zip(*map(sums, question.slices, question.lines), strict=True)))
+    return CalibrationSums(*map(np.array, zip(*map(sums, question.slices, question.lines, strict=True), strict=True)))
 
 
 def placement_differences(cohort: Cohort, question: PlacementDifferences) -> DifferenceSums:

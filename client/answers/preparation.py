@@ -1,5 +1,7 @@
 """A hospital's share of the counts and moments that describe the patients."""
 
+from itertools import chain
+
 import numpy as np
 
 from client.answers.numbers import predicted_values
@@ -10,6 +12,7 @@ from common.command import log
 from common.parts import PARTS, TRAIN, Part
 from common.privacy.lanes import Wide
 from common.protocol.questions.preparation import (
+    Between,
     Census,
     CensusCounts,
     CountBelow,
@@ -20,6 +23,7 @@ from common.protocol.questions.preparation import (
     FlowCounts,
     FoldCensus,
     FoldCounts,
+    Gaps,
     IntervalCounts,
     Moments,
     MomentSums,
@@ -116,6 +120,22 @@ def drift(cohort: Cohort, question: Drift) -> Flags:
     patients = len(cohort.rows(*question.parts))
     blank = (count == 0) & (patients >= _FEWEST_TO_LACK) & (2 * others > question.patients - patients)
     return Flags(far.astype(np.int64), blank.astype(np.int64))
+
+
+def between(cohort: Cohort, question: Between) -> Gaps:
+    """Each series' chi-square on one degree of freedom. Exact ones of a few hospitals would give their means."""
+    rows, patients = cohort.rows("train"), cohort.patients
+    series = chain(
+        (cohort.column(column, rows) for column in cohort.study.columns),
+        (np.isnan(values[rows]) for values in patients.values.T),
+        (patients.outcome[rows] == place for place in range(len(cohort.study.classes))),
+        [] if patients.response is None else [patients.response[rows, 0]],
+    )
+    sums = np.zeros((2, len(question.means)))
+    for own, values, mean, variance in zip(sums.T, series, question.means, question.variances, strict=True):
+        if variance > 0 and len(known := values[values == values]) >= cohort.settings.min_cell:
+            own[:] = len(known) * (known.mean(dtype=np.float64) - mean) ** 2 / variance, 1
+    return Gaps(2 ** (np.rint(3 * np.log2(sums[0] + 1e-9)) / 3), sums[1].astype(np.int64))
 
 
 def count_below(cohort: Cohort, question: CountBelow) -> IntervalCounts:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from client.commands.check import check_site
 from client.gate.approval import PROPOSAL_FILE, Approval, Proposal, read_approvals, record
 from client.site import Site
 from common import formats
@@ -11,7 +12,7 @@ from common.addresses import check_hospital_name
 from common.command import printable
 from common.errors import ConsiliumError
 from common.models.limits import check_run_size
-from common.protocol.certificates import check_issued, from_text
+from common.protocol.certificates import check_issued, from_text, name_of, roster_fingerprint
 from common.protocol.plan import TRUSTS_THE_COORDINATOR, Plan
 from common.protocol.policy import EXPLANATIONS, Policy
 from common.protocol.safe_bounds import most_seeds, require_safe_bounds
@@ -44,6 +45,8 @@ def _fits(plan: Plan) -> Iterator[str]:
         yield from [f"It updates that model on the training patients (update={settings.update})."] * bool(
             settings.update
         )
+    if settings.describes:
+        yield "\nIt trains no model. It describes the patients, and how far the hospitals differ, without naming any."
     if settings.candidates:
         yield "\nIt trains:"
     for label, one in settings.candidates.items():
@@ -66,11 +69,24 @@ def _fits(plan: Plan) -> Iterator[str]:
     )
 
 
-def _who_sees_what(plan: Plan, approval: Approval) -> Iterator[str]:
-    yield "\nWith these hospitals. Confirm each key with its owner, not through the coordinator:"
+def _roster(plan: Plan, approval: Approval, site: Site) -> Iterator[str]:
+    def keys(one: Approval) -> dict[str, str]:
+        return {name: key for name, (_, key) in one.scope.roster.items()}
+
+    yield "\nWith these hospitals and keys:"
     yield from (f"  {name}, to {role}: {key}" for name, (role, key) in approval.scope.roster.items())
+    certificates = [from_text(member.certificate) for member in plan.roster.values()]
+    yield f"The roster's fingerprint is {roster_fingerprint(site.identity.authority, certificates)}."
+    if any(keys(one) == keys(approval) for one in read_approvals(site.folder)):
+        yield "You have approved this very roster before."
+    else:
+        yield "Before you approve, make sure that each of them sees the same: by phone, not through the coordinator."
+
+
+def _who_sees_what(plan: Plan, approval: Approval) -> Iterator[str]:
     yield "\nThe coordinator learns sums over the training hospitals, and over all of them:"
-    yield "counts, means, the spread of each number, model updates, errors and SHAP totals."
+    of_models = "" if plan.settings.describes else ", model updates, errors and SHAP totals"
+    yield f"counts, means, the spread of each number{of_models}."
     if not approval.exact:
         yield "Of training patients it learns only sums with noise added."
     if unchecked := plan.why_unchecked():
@@ -81,7 +97,8 @@ def _who_sees_what(plan: Plan, approval: Approval) -> Iterator[str]:
         yield "Every hospital above sees those sums too, and can subtract its own share. With them this hospital checks"
         yield "the run: it answers only the question that the approved analysis asks next."
         yield "(`python -m client` does so. A stock SuperNode cannot, and would trust the coordinator with rows.)"
-    yield "The coordinator and every hospital get the model, which itself says something about its patients."
+    if not plan.settings.describes:
+        yield "The coordinator and every hospital get the model, which itself says something about its patients."
 
 
 def _terms(plan: Plan, approval: Approval, policy: Policy) -> Iterator[str]:
@@ -150,16 +167,20 @@ def approve(
     site = Site.at(folder)
     if not (folder / PROPOSAL_FILE).exists():
         raise ConsiliumError(
-            f"No study awaits approval. A proposal arrives when the coordinator starts a run while "
-            f"`python -m client --site {folder.name}` is running."
+            f"No study awaits approval. A proposal arrives once the coordinator has started a run, and "
+            f"`python -m client --site {folder.name}` and every other hospital are connected."
         )
     plan = formats.PROPOSAL.read(folder / PROPOSAL_FILE, Proposal).plan
     check_run_size(plan.study, plan.settings)
     require_safe_bounds(plan.study, plan.settings, plan.saved)
     for name, member in plan.roster.items():
         check_hospital_name(name)
-        check_issued(from_text(member.certificate), site.identity.authority)
-    patients = site.patients(plan.study, plan.settings.split.column)
+        check_issued(certificate := from_text(member.certificate), site.identity.authority)
+        if name_of(certificate) != name or (name == site.name) != (
+            certificate.public_key() == site.identity.key.public_key()
+        ):
+            raise ConsiliumError(f"The proposal gives {name} a key that is not its own. Do not approve it.")
+    patients = check_site(folder, plan.study, plan.settings.split.column)
     needed = Approval.of(plan, patients.fingerprint())
     first, last = seeds or needed.seeds
     if last - first >= (most := most_seeds(plan.settings, len(patients))):
@@ -174,8 +195,10 @@ def approve(
     }
     approval, policy = needed.model_copy(update=widened), site.policy()
     lines = [
+        "",
         *_reads(plan, len(patients)),
         *_fits(plan),
+        *_roster(plan, approval, site),
         *_who_sees_what(plan, approval),
         *_terms(plan, approval, policy),
         *_changes(approval, read_approvals(folder)),
@@ -195,4 +218,4 @@ def approve(
         if sys.stdin.readline().strip().lower() != "yes":
             raise ConsiliumError("Not approved. Answer yes at the prompt, or pass --yes.")
     record(folder, approval)
-    print("\nApproved. The coordinator can start the run again.")
+    print("\nApproved. A coordinator that is waiting starts the run once all have.")

@@ -1,5 +1,6 @@
 """`python -m client check`: what the study makes of this hospital's export. It sends nothing."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,30 @@ from client.data.findings import Findings
 from client.data.load import Request, read_site
 from client.data.mapping import DataMapping
 from client.data.patients import Patients
+from client.drafting.lines import GUESS
+from client.gate.proposal import note_check
+from client.site import SITE_FILE, SiteFile
 from common.models.limits import check_study_size
 from common.study import Study
 
 WRONG_UNIT_SHARE = 0.2
 
 
-def check(study: Study, mapping: DataMapping, base: Path) -> None:
+def check_site(folder: Path, study: Study, split_column: str | None = None) -> Patients:
+    """If it passes, the coordinator may be told so."""
+    patients = check(study, SiteFile.read(folder).data, folder, split_column)
+    if guesses := (folder / SITE_FILE).read_bytes().count(f"{GUESS}:".encode()):
+        print(f"Warning: {folder / SITE_FILE} has {guesses} lines marked `{GUESS}`. Remove each mark once you agree.")
+    with suppress(OSError):  # A folder that cannot be written to can still be checked.
+        note_check(folder, study)
+    return patients
+
+
+def check(study: Study, mapping: DataMapping, base: Path, split_column: str | None = None) -> Patients:
     """Print the report, or raise one DataError that lists every problem."""
     check_study_size(study)
     findings = Findings()
-    patients = read_site(study, mapping, base, Request(), findings)
+    patients = read_site(study, mapping, base, Request(split_column), findings)
     findings.raise_problems()
 
     console = Console(markup=False, highlight=False, emoji=False)
@@ -45,6 +59,7 @@ def check(study: Study, mapping: DataMapping, base: Path) -> None:
         findings.problems.append("No patient is left. The table above gives the reasons.")
         findings.raise_problems()
     console.print(f"The data is ready: {len(patients):,} patients.", style="bold green")
+    return patients
 
 
 def _table(first: str, *others: str) -> Table:
@@ -62,7 +77,8 @@ def _rows(study: Study, patients: Patients) -> Table:
         if count:
             table.add_row(f"  excluded: {reason}", f"{count:,}")
     table.add_row("kept", f"{len(patients):,}")
-    for name, count in zip(study.classes, np.bincount(patients.outcome, minlength=len(study.classes)), strict=True):
+    counts = np.bincount(patients.outcome, minlength=len(study.classes)).tolist()
+    for name, count in zip(study.classes, counts, strict=True):
         table.add_row(f"  outcome: {name}", f"{count:,}")
     if patients.response is not None and len(patients):
         name = str(study.outcome.time or study.outcome.column)

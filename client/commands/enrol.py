@@ -4,19 +4,22 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
+from pydantic import ValidationError
 
-from client.site import SITE_FILE
+from client.site import SITE_FILE, Proxy
 from common.addresses import check_address, check_hospital_name
 from common.errors import ConsiliumError
 from common.files import write_atomically
 from common.protocol import certificates
 from common.protocol.certificates import AUTHORITY, CERTIFICATE, KEY, to_text
 from common.protocol.policy import Policy
+from common.yamlfile import explain, yaml_text
 
 _SITE_TEMPLATE = """\
 format: 1
 coordinator: "{coordinator}"
-study: {study}  # what `check` reads the data against: a file in this folder, or a bundled study's name
+{proxy}  # to pass through an HTTP proxy; its password goes in CONSILIUM_PROXY_PASSWORD
+{study}  # what `check` reads the data against, if not the study that the coordinator sent
 data: {data}  # docs/site-data.md shows how to map other names, units and formats
 policy:  # `approve` explains each of these
   min_sites: {policy.min_sites}
@@ -27,21 +30,35 @@ policy:  # `approve` explains each of these
 """
 
 
-def write_site_file(folder: Path, coordinator: str, policy: Policy, study: str, data: str) -> None:
+def write_site_file(
+    folder: Path, coordinator: str, policy: Policy, study: str | None, data: str, proxy: str | None = None
+) -> None:
     check_address(coordinator, "The coordinator's address")
     consents = {name: "yes" if getattr(policy, name) else "no" for name in ("own_results", "tree_histograms")}
-    text = _SITE_TEMPLATE.format(coordinator=coordinator, study=study, data=data, policy=policy, **consents)
+    try:
+        lines = {
+            "proxy": yaml_text({"proxy": proxy}).strip()
+            if proxy and Proxy.model_validate(proxy)
+            else "# proxy: USER@HOST:PORT"
+        }
+    except ValidationError as error:
+        raise ConsiliumError(explain(error, "--proxy", Proxy)) from None
+    lines["study"] = f"study: {study}" if study else "# study: study.yaml"
+    text = _SITE_TEMPLATE.format(coordinator=coordinator, data=data, policy=policy, **lines, **consents)
     write_atomically(folder / SITE_FILE, text)
 
 
-def write_request(folder: Path) -> Path:
+def request_from(folder: Path, name: str) -> str:
     """An existing key is kept, so that a renewal leaves the other hospitals' approvals standing."""
-    name = check_hospital_name(folder.name)
     key = certificates.read_key(folder / KEY) if (folder / KEY).exists() else certificates.new_key(folder / KEY)
-    request = (
+    return to_text(
         x509.CertificateSigningRequestBuilder().subject_name(certificates.subject(name)).sign(key, hashes.SHA256())
     )
-    write_atomically(folder / f"{name}.csr", to_text(request))
+
+
+def write_request(folder: Path) -> Path:
+    name = check_hospital_name(folder.name)
+    write_atomically(folder / f"{name}.csr", request_from(folder, name))
     return folder / f"{name}.csr"
 
 

@@ -85,7 +85,7 @@ def predict(saved: SavedModel, patients: Patients, out: Path, *, explain: bool, 
     columns["caution"] = _as_text(flagged)
     text = pa.BufferOutputStream()
     pyarrow.csv.write_csv(pa.table(columns), text)
-    write_atomically(out, text.getvalue().to_pybytes())
+    write_atomically(out, text.getvalue().to_pybytes(), or_beside=True)
     print(f"Wrote {len(patients):,} predictions to {out}.")
     if len(rows := np.flatnonzero(flagged)):
         log.warning(

@@ -14,7 +14,7 @@ from common.yamlfile import close_name
 FLAG = ("no", "yes")
 
 _MISSING = -1
-_FLAG_SPELLINGS = {"0": 0, "00": 0, "01": 1, "no": 0, "n": 0, "false": 0, "1": 1, "yes": 1, "y": 1, "true": 1}
+FLAG_SPELLINGS = {"0": 0, "00": 0, "01": 1, "no": 0, "n": 0, "false": 0, "1": 1, "yes": 1, "y": 1, "true": 1}
 
 
 class _Spellings:
@@ -51,9 +51,9 @@ def read_codes(
 ) -> FloatArray:
     """Each cell's index among the levels, or NaN. Levels that are a no and a yes take any spelling of a flag."""
     known = [_Spellings({level: index for index, level in enumerate(levels)})]
-    sides = [_FLAG_SPELLINGS.get(plain(level)) for level in levels]
+    sides = [FLAG_SPELLINGS.get(plain(level)) for level in levels]
     if sides in ([0, 1], [1, 0]):
-        known.append(_Spellings({text: sides.index(side) for text, side in _FLAG_SPELLINGS.items()}))
+        known.append(_Spellings({text: sides.index(side) for text, side in FLAG_SPELLINGS.items()}))
 
     own: dict[str, float] = dict.fromkeys(missing, _MISSING)
     for text, level in (values or {}).items():

@@ -26,7 +26,7 @@ class Spelling(Quantity):
     """A variable of any type: where it is in the export, and which of its values can be believed."""
 
     @classmethod
-    def of(cls, name: str, variable: Variable, study: Study, mapping: DataMapping) -> "Spelling":
+    def of(cls, name: str, variable: Variable, study: Study, mapping: DataMapping) -> Spelling:
         column = mapping.columns.get(name, ColumnMapping())
         meant = {plain(text) for text in (*variable.levels, *column.values)}
         own, shared = (column.missing, NO_VALUE) if column.missing is not None else ((), mapping.missing_codes)

@@ -218,7 +218,7 @@ def _at_once(layout: _Layout) -> list[pa.RecordBatch] | None:
     try:
         with layout.file.limited(len(layout.header)) as stream:
             return list(pyarrow.csv.read_csv(stream, *_options(layout, layout.encoding, None)).to_batches())
-    except (pa.ArrowInvalid, UnicodeError):
+    except pa.ArrowInvalid, UnicodeError:
         return None
 
 

@@ -26,7 +26,7 @@ class Findings:
         if count:
             self.notes[what] += int(count)
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: Findings) -> None:
         self.problems += other.problems
         self.doubts += other.doubts
         self.uncounted |= other.uncounted

@@ -45,4 +45,4 @@ def follow_up(study: Study, export: Export, columns: Mapping[str, FloatArray], k
                 f"{export.table.label}, {row_list(export.rows[rows])}: {fault}. Correct it, or leave such patients "
                 "out with a rule under `exclude` in the study."
             )
-    return np.minimum(np.column_stack([exit_[keep], entry[keep]]), outcome.until or np.inf)
+    return np.column_stack([exit_[keep], entry[keep]]).clip(max=outcome.until or np.inf)

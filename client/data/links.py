@@ -85,7 +85,7 @@ class Ids:
     codes: Indices  # [n] an index into distinct
 
     @classmethod
-    def read(cls, cells: RawColumn, fill_down: bool, findings: Findings, what: str = "id") -> "Ids":
+    def read(cls, cells: RawColumn, fill_down: bool, findings: Findings, what: str = "id") -> Ids:
         """Hospitals' names are the same whatever their case. Ids are not."""
         encoded = pc.dictionary_encode(cells.array).combine_chunks()
         written = _exact_texts(cells, encoded.dictionary, what)
@@ -114,10 +114,10 @@ class Ids:
         return cls(distinct, codes.to_numpy())
 
     @classmethod
-    def counting(cls, first: int, count: int) -> "Ids":
+    def counting(cls, first: int, count: int) -> Ids:
         return cls(pa.array(np.arange(first, first + count)).cast(pa.large_string()), np.arange(count))
 
-    def take(self, index: Indices | Mask) -> "Ids":
+    def take(self, index: Indices | Mask) -> Ids:
         return Ids(self.distinct, self.codes[index])
 
     def groups(self) -> dict[str, Indices]:
@@ -153,7 +153,7 @@ class Link:
     one_to_one: bool = False
 
     @classmethod
-    def by_id(cls, cells: RawColumn, stay_ids: Ids, findings: Findings) -> "Link":
+    def by_id(cls, cells: RawColumn, stay_ids: Ids, findings: Findings) -> Link:
         """Join the table of these cells to the stays, which have these ids."""
         table = cells.table
         own = Ids.read(cells, table.source.id_on_first_row, findings)

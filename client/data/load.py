@@ -109,11 +109,11 @@ def read_site(study: Study, own: DataMapping, base: Path, request: Request, find
 
 def read_patients(study: Study, mapping: DataMapping, base: Path, request: Request, findings: Findings) -> Patients:
     """Reads on past every problem that it can, so the result is sound only if the findings hold none."""
-    variables = _needed(study, request.for_prediction, request.only)
+    variables = needed_variables(study, request.for_prediction, request.only)
     spellings = [
         Spelling.of(name, variable, study, mapping) for name, variable in variables.items() if not variable.when
     ]
-    findings.problems += column_faults(mapping, _needed(study, for_prediction=False))
+    findings.problems += column_faults(mapping, needed_variables(study, for_prediction=False))
     names = [name for spelling in spellings for name in spelling.names]
     export = Export(
         mapping, base, study.id, [*names, *filter(None, [request.split_column, request.site_column])], findings
@@ -219,7 +219,7 @@ def _require_no_blank_column(export: Export, spellings: Sequence[Spelling]) -> N
         )
 
 
-def _needed(study: Study, for_prediction: bool, only: Collection[str] | None = None) -> dict[str, Variable]:
+def needed_variables(study: Study, for_prediction: bool, only: Collection[str] | None = None) -> dict[str, Variable]:
     """The variables to read or work out. An outcome's column counts as one, under that column's name."""
     if not for_prediction:
         column = study.outcome.type == "classes" and study.outcome.column

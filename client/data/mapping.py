@@ -40,7 +40,7 @@ def _ratio(value: Any) -> Any:
     try:
         top, slash, bottom = value.partition("/") if isinstance(value, str) else ("", "", "")
         return float(Fraction(float(top)) / Fraction(float(bottom))) if slash else value
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise ValueError(f"write a number or a fraction such as 5/9, not {value!r}.") from None
 
 
@@ -54,7 +54,7 @@ def _separator(text: str) -> str:
 def _encoding(name: str) -> str:
     try:
         "a".encode(name)
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise ValueError(f"{name!r} is no encoding. Common ones are utf-8, windows-1252, gb18030 and utf-16.") from None
     return name
 

@@ -33,7 +33,7 @@ class Patients:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def take(self, rows: NDArray[Any]) -> "Patients":
+    def take(self, rows: NDArray[Any]) -> Patients:
         """The patients at these indices, or under this mask, as if they were all that had been read."""
         index = np.arange(len(self))[rows]
         return Patients(

@@ -26,7 +26,7 @@ class Readings:
     values: FloatArray
     rows: Indices  # in their tables, for messages
 
-    def take(self, index: Indices | Mask) -> "Readings":
+    def take(self, index: Indices | Mask) -> Readings:
         return Readings(self.stays[index], self.hours[index], self.values[index], self.rows[index])
 
 

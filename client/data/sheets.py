@@ -33,7 +33,7 @@ MOST_SPANNED = 4_000_000
 _TRIAL_MEMORY = 1_500_000_000
 _TRIAL = f"""
 import contextlib, sys
-with contextlib.suppress(ImportError, ValueError):
+with contextlib.suppress(ImportError, ValueError, OSError):
     import resource
     resource.setrlimit(resource.RLIMIT_AS, ({_TRIAL_MEMORY},) * 2)
 from python_calamine import CalamineError, CalamineWorkbook

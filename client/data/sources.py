@@ -6,12 +6,12 @@ from pathlib import Path
 
 from client.data.findings import Findings
 from client.data.mapping import Source
-from client.data.table import RawTable, existing, fold
+from client.data.table import EVERY_NAME, RawTable, existing, fold
 
 
 def read_table(source: Source, base: Path, names: Collection[str], findings: Findings) -> RawTable:
     """The columns with these names, as far as the table has them. Relative paths start at `base`."""
-    wanted, path = {fold(name) for name in names}, source.path(base)
+    wanted, path = names if names is EVERY_NAME else {fold(name) for name in names}, source.path(base)
     match source.kind(base):
         case "database":
             from client.data.database import read_query

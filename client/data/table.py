@@ -77,7 +77,7 @@ class RawTable:
             places.setdefault(fold(self.header[at]), []).append(at)
         return places
 
-    def find(self, names: Sequence[str], *, loosely: bool = True) -> "RawColumn | None":
+    def find(self, names: Sequence[str], *, loosely: bool = True) -> RawColumn | None:
         """The column with one of these names. An exact spelling wins over a loose one, even another variable's."""
         loose = sorted({at for name in names for at in self._by_name.get(fold(name), ())})
         found = [at for at in loose if self.header[at].strip(SPACE) in names]
@@ -91,7 +91,7 @@ class RawTable:
         at = found[0]
         return RawColumn(self, self.header[at].strip(SPACE), self.columns[at], self.rows, self.units.get(at, ""))
 
-    def need(self, name: str, key: str) -> "RawColumn":
+    def need(self, name: str, key: str) -> RawColumn:
         """The column that a key of the site file names."""
         if cells := self.find([name]):
             return cells
@@ -109,8 +109,20 @@ def no_column(tables: Sequence[RawTable], names: Sequence[str], fix: str) -> Dat
     return DataError(f"{where}: no column {' or '.join(map(repr, names))}.{hint} {fix}")
 
 
+class _EveryName(frozenset[str]):
+    def __contains__(self, name: object) -> bool:
+        return bool(name)
+
+
+EVERY_NAME = _EveryName()
+"""To want every column, whatever it is called."""
+
+
 def find_header(rows: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[int, int]:
     """The first row that holds the most of these folded names: how many it holds, and its index."""
+    if wanted is EVERY_NAME:  # The first that is about as full as any, which a title is not.
+        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+        return next(((count, at) for at, count in enumerate(filled) if count > 0.6 * max(filled)), (0, 0))
     matches = [len({fold(cell) for cell in row if len(cell) < 1000}.intersection(wanted)) for row in rows]
     return (max(matches), matches.index(max(matches))) if matches else (0, 0)
 
@@ -149,11 +161,11 @@ class RawColumn:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def whole(self) -> "RawColumn":
+    def whole(self) -> RawColumn:
         """The same cells in one block of memory, from which rows are quick to take."""
         return replace(self, array=pa.chunked_array([self.array.combine_chunks()]))
 
-    def take(self, index: Indices, about: str = "") -> "RawColumn":
+    def take(self, index: Indices, about: str = "") -> RawColumn:
         """Some rows. In a long table, `about` tells messages which measurement they hold."""
         name = f"{self.name} of {about}" if about else self.name
         return RawColumn(self.table, name, self.array.take(index), self.rows[index], self.unit)

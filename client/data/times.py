@@ -40,18 +40,18 @@ class Instants:
         """For putting the times of one column in order."""
         return self.local - np.nan_to_num(self.offset)
 
-    def map(self, change: Callable[[FloatArray], FloatArray]) -> "Instants":
+    def map(self, change: Callable[[FloatArray], FloatArray]) -> Instants:
         return Instants(change(self.local), change(self.offset), change(self.short_year), self.dates_alone)
 
-    def take(self, index: Indices) -> "Instants":
+    def take(self, index: Indices) -> Instants:
         return self.map(lambda values: values[index])
 
-    def a_century_earlier(self, where: Mask) -> "Instants":
+    def a_century_earlier(self, where: Mask) -> Instants:
         months = (np.nan_to_num(self.local) // DAY).astype("datetime64[D]").astype("datetime64[M]")
         days = (months.astype("datetime64[D]") - (months - 1200).astype("datetime64[D]")).astype(np.float64)
         return replace(self, local=np.where(where & (self.short_year == 1), self.local - days * DAY, self.local))
 
-    def since(self, start: "Instants", unit: TimeUnit, where: str) -> FloatArray:
+    def since(self, start: Instants, unit: TimeUnit, where: str) -> FloatArray:
         """The time from `start` to these. Years are completed years, as in an age, and -1 if these come first.
 
         Where either is a date alone, days are counted on the calendar. In a column of those, the same day is never
@@ -70,7 +70,7 @@ class Instants:
         elapsed = np.where(by_date & (days == 0), np.maximum(elapsed, 0), elapsed)
         return np.where(on_calendar, days, elapsed / SECONDS[unit])
 
-    def is_date_of(self, other: "Instants") -> Mask:
+    def is_date_of(self, other: Instants) -> Mask:
         """Where these are the midnight that begins the other's day, as a date among times is stored."""
         return np.asarray(self.local == other.local // DAY * DAY)
 

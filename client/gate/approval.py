@@ -26,7 +26,7 @@ class Scope(Value):
     split: Split
 
     @classmethod
-    def of(cls, plan: Plan) -> "Scope":
+    def of(cls, plan: Plan) -> Scope:
         roster = {
             name: (member.role, fingerprint(from_text(member.certificate))) for name, member in plan.roster.items()
         }
@@ -60,7 +60,7 @@ class Approval(Value):
     """The runs that it has covered so far, each with its plan's digest, since the coordinator chooses their names."""
 
     @classmethod
-    def of(cls, plan: Plan, data: bytes) -> "Approval":
+    def of(cls, plan: Plan, data: bytes) -> Approval:
         """The narrowest approval of this plan."""
         settings = plan.settings
         return cls(
@@ -78,7 +78,7 @@ class Approval(Value):
             runs=1,
         )
 
-    def covers(self, needed: "Approval") -> bool:
+    def covers(self, needed: Approval) -> bool:
         """Apart from the data, which is not read until this holds, and from the number of runs."""
         return (
             self.scope == needed.scope
@@ -100,7 +100,7 @@ class Approvals(Value):
 
 
 class Proposal(Value):
-    """The last plan that was refused for want of approval."""
+    """The last plan that lacked approval."""
 
     format: int = formats.PROPOSAL.version
     plan: Plan
@@ -145,5 +145,9 @@ def count_run(folder: Path, plan: Plan, run: str, data: bytes) -> None:
             approvals[approvals.index(usable[0])] = usable[0].model_copy(update={"used": (*usable[0].used, run)})
 
 
-def keep_proposal(folder: Path, plan: Plan) -> None:
-    write_atomically(folder / PROPOSAL_FILE, Proposal(plan=plan).model_dump_json())
+def keep_proposal(folder: Path, plan: Plan) -> bool:
+    """Whether it is new."""
+    path, text = folder / PROPOSAL_FILE, Proposal(plan=plan).model_dump_json().encode()
+    if is_new := not path.exists() or path.read_bytes() != text:
+        write_atomically(path, text)
+    return is_new

@@ -64,6 +64,6 @@ def read_audit(folder: Path) -> tuple[dict[str, RunRecord], list[int]]:
                 record = runs.setdefault(entry["run"], RunRecord(entry["time"], entry["study"]))
                 record.messages[entry["kind"], entry["outcome"]] += 1
                 record.sizes[entry["kind"], entry["outcome"]] += entry["size"]
-            except (ValueError, KeyError, TypeError, ConsiliumError):
+            except ValueError, KeyError, TypeError, ConsiliumError:
                 damaged.append(number)
     return runs, damaged

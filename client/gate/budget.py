@@ -27,7 +27,7 @@ class Ledger(Value):
     """By unfinished run, the answers that have been paid for."""
 
     @classmethod
-    def read(cls, folder: Path) -> "Ledger":
+    def read(cls, folder: Path) -> Ledger:
         path = folder / LEDGER_FILE
         if not os.path.lexists(path):
             return cls(rho={})

@@ -119,7 +119,7 @@ class Checker(Exchange):
         occasion = self._occasion(group, keys_and_counter)
         return [tag_for(self._key, occasion, parts, group.index(self._hospital), len(group))]
 
-    def require_final(self, model: SavedModel) -> None:
+    def require_final(self, model: SavedModel | None) -> None:
         if not alike(self._next, model):
             raise Refusal(Reason.UNEXPECTED)
 

@@ -26,7 +26,7 @@ def alike(own: object, other: object) -> bool:
     if isinstance(own, float) and isinstance(other, float):
         return math.isclose(own, other, rel_tol=SLACK, abs_tol=_TINY)
     if isinstance(own, tuple) and isinstance(other, tuple):
-        return len(own) == len(other) and all(map(alike, own, other))
+        return len(own) == len(other) and all(map(alike, own, other, strict=True))
     if isinstance(own, dict) and isinstance(other, dict):
         return own.keys() == other.keys() and all(alike(value, other[key]) for key, value in own.items())
     if isinstance(own, Value):

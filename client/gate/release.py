@@ -57,7 +57,7 @@ def release(cohort: Cohort, question: Sum[Any], among: Sequence[str] = ()) -> tu
     return released
 
 
-def keep_results(cohort: Cohort, model: SavedModel) -> None:
+def keep_results(cohort: Cohort, model: SavedModel | None) -> None:
     from client.local.own_results import keep
 
     keep(cohort, model)

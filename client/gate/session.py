@@ -155,7 +155,7 @@ class Session:
         said = digest_of((checker.history if checker else b"", envelope.kind, envelope.question, envelope.among))
         return len(peers), layout_of(parts), self._masks.apply(parts, envelope.counter, said, peers)
 
-    def finish(self, recap: Recap | None, model: SavedModel) -> None:
+    def finish(self, recap: Recap | None, model: SavedModel | None) -> None:
         if checker := self.catch_up(recap):
             checker.require_final(model)
         keep_results(self.cohort, model)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 import matplotlib
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from client.data.patients import Patients
 from client.local.contributions import Contributions
 from client.local.fonts import covering_fonts
+from common.files import write_atomically
 from common.study import Study
 from common.values import Array
 
@@ -28,9 +30,9 @@ def _figure(path: Path, study: Study, title: str, width: float, height: float) -
         figure.suptitle(title + (" (synthetic patients)" if study.synthetic else ""), y=1 - 0.12 / height)
         figure.subplots_adjust(bottom=0.6 / height, top=1 - 0.45 / height)
         yield figure
-        path.parent.mkdir(parents=True, exist_ok=True)
         with covering_fonts(figure):
-            figure.savefig(path, dpi=110, pil_kwargs={"compress_level": 1})
+            figure.savefig(image := BytesIO(), format="png", dpi=110, pil_kwargs={"compress_level": 1})
+        write_atomically(path, image.getvalue(), or_beside=True)
 
 
 def _short(text: str) -> str:

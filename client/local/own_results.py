@@ -17,7 +17,11 @@ from common.protocol.questions.preparation import Slice
 from common.study.outcome_numbers import NumberOutcome
 
 
-def keep(cohort: Cohort, saved: SavedModel) -> None:
+def keep(cohort: Cohort, saved: SavedModel | None) -> None:
+    _describe_patients(cohort)
+    if saved is None:
+        log.info("%s has finished. Its own Table 1 is in %s.", cohort.name, cohort.folder)
+        return
     saved.write(cohort.folder / "model")
     layers = own_layers.OwnLayers(cohort.folder, saved.label).chosen()
     if layers is not None and isinstance(saved.model, NetworkModel):
@@ -26,7 +30,6 @@ def keep(cohort: Cohort, saved: SavedModel) -> None:
         model = saved.model.model_copy(update={"weights": network.vector})
         saved.model_copy(update={"model": model}).write(cohort.folder / "model-own-layers")
     shutil.rmtree(cohort.folder / own_layers.FOLDER, ignore_errors=True)
-    _describe_patients(cohort)
     (_describe_errors if isinstance(saved.study.kind, NumberOutcome) else _describe_performance)(cohort, saved)
     _list_cautions(cohort, saved)
     log.info("%s has finished. Its copy of the model and its own tables are in %s.", cohort.name, cohort.folder)

@@ -3,29 +3,22 @@
 from dataclasses import dataclass
 
 from common.analysis.bootstrap import BOOTSTRAP, Bootstrapped, bootstrap
+from common.analysis.description import Description, Studied, describe
 from common.analysis.development import Development, develop
 from common.analysis.evaluation.assessment import Assessment, assess, contenders_in
 from common.analysis.explanation import Explained, explain
 from common.analysis.federation import Exchange, Federation
 from common.analysis.fitting import Fitted, Task
-from common.analysis.overview import Overview, OwnPatients, exclusions, overview_of, patients_by_hospital
+from common.analysis.overview import exclusions, overview_of, patients_by_hospital
 from common.models.saved import SavedModel
-from common.protocol.plan import Plan
-from common.values import Array
 
 JUDGING = "judging"
 
 
 @dataclass(frozen=True)
-class Analysis:
-    """Exact, and so not yet fit to publish."""
-
-    plan: Plan
-    overview: Overview
+class Analysis(Studied):
     development: Development
     assessment: Assessment
-    own_patients: dict[str, OwnPatients]
-    exclusions: Array | None
     explained: Explained | None
     bootstrapped: Bootstrapped | None = None
 
@@ -42,12 +35,14 @@ class Analysis:
         return SavedModel.of(self.label, self.plan.study, self.assessment.thresholds[self.label], self.main.model)
 
 
-def analyse(exchange: Exchange) -> Analysis:
+def analyse(exchange: Exchange) -> Analysis | Description:
     """A function of the plan and the totals alone: no clock, no file, and no draw without a seed."""
     everyone, plan = Federation(exchange), exchange.plan
     overview = overview_of(everyone)
     if overview.drifting:  # Early, so that a long run can be stopped.
         exchange.warn(overview.drift_caution)
+    if plan.settings.describes:
+        return describe(everyone, overview)
     development = develop(everyone.trainers, overview)
     main = next(iter(development.fitted.values()))
     with exchange.stage(JUDGING):
@@ -63,4 +58,4 @@ def analyse(exchange: Exchange) -> Analysis:
         with exchange.stage(BOOTSTRAP):
             task = Task(everyone.trainers, development.prepared, (), BOOTSTRAP)
             bootstrapped = bootstrap(task, main, assessment.main["train"], overview.grid)
-    return Analysis(plan, overview, development, assessment, own, excluded, explained, bootstrapped)
+    return Analysis(plan, overview, own, excluded, development, assessment, explained, bootstrapped)

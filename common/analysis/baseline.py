@@ -44,7 +44,7 @@ class _Edges(NamedTuple):
     """Before each."""
     is_horizon: Array
 
-    def merged(self, most: int, least: int) -> "_Edges":
+    def merged(self, most: int, least: int) -> _Edges:
         """Into so many bands, each with enough events. A constant hazard misleads where a band has many events and
         spans much of the time so far, so those stay apart. So do a horizon's two sides, if they can."""
         times, events, is_horizon = self

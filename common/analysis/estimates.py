@@ -27,7 +27,7 @@ class Penalty(Value):
     def ridge(self) -> float:
         return self.strength - self.lasso
 
-    def at(self, strength: float) -> "Penalty":
+    def at(self, strength: float) -> Penalty:
         return self.model_copy(update={"strength": strength})
 
 

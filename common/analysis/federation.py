@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from common.protocol.plan import Plan
-from common.protocol.questions.kinds import Sum, Sums
-from common.values import Array, V, Value
+from common.protocol.questions.kinds import Sum
+from common.values import Array, Value
 
 SLACK = 1e-7
 """How far, relatively, two machines' results may differ."""
@@ -40,7 +40,7 @@ class Exchange(ABC):
         """A FedAvg round's weights. The coordinator has Flower's strategy give them."""
         return mean
 
-    def condensed(self, kind: type[V], compute: Callable[[], V]) -> V:
+    def condensed[V: Value](self, kind: type[V], compute: Callable[[], V]) -> V:
         """For totals too large to keep: a resumed run gets what was made of them, and not the totals."""
         return compute()
 
@@ -64,26 +64,26 @@ class Federation:
         chosen = set(self.plan.roster if hospitals is None else hospitals)
         self.hospitals = tuple(name for name in self.plan.roster if name in chosen)
 
-    def among(self, hospitals: Iterable[str]) -> "Federation":
+    def among(self, hospitals: Iterable[str]) -> Federation:
         """Any choice but the training hospitals, the test hospitals or both needs `own_results`."""
         return Federation(self.exchange, hospitals)
 
     @property
-    def trainers(self) -> "Federation":
+    def trainers(self) -> Federation:
         return self.among(self.plan.hospitals("train"))
 
-    def total(self, question: Sum[Sums]) -> Sums:
+    def total[Sums: tuple[Array, ...]](self, question: Sum[Sums]) -> Sums:
         """The masked sum over the hospitals."""
         return self._in_units(question, self.exchange.total(question, self.hospitals))
 
-    def each(self, question: Sum[Sums]) -> dict[str, Sums]:
+    def each[Sums: tuple[Array, ...]](self, question: Sum[Sums]) -> dict[str, Sums]:
         """Each hospital's own answer, where all have consented and there are several. No question may depend on it."""
         if not self.plan.own_results or len(self.hospitals) == 1:
             return {}
         answers = self.exchange.each(question, self.hospitals)
         return {name: self._in_units(question, arrays) for name, arrays in answers.items()}
 
-    def _in_units(self, question: Sum[Sums], arrays: list[Array]) -> Sums:
+    def _in_units[Sums: tuple[Array, ...]](self, question: Sum[Sums], arrays: list[Array]) -> Sums:
         fields = dict(zip(question.answer._fields, arrays, strict=True))
         for name, bits in question.precision(self.plan).items():
             fields[name] = np.ldexp(fields[name], -bits)

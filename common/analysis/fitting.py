@@ -36,7 +36,7 @@ class Task:
     columns: tuple[int, ...]
     name: str
     """Unique within the run."""
-    precedent: "Fitted | None" = None
+    precedent: Fitted | None = None
     """In a fold, the main fit. Its matrices serve again, since many coarse ones would add up to a fine one."""
     template: Design | None = None
     """For a regression: terms that are given, by a saved model."""
@@ -117,7 +117,7 @@ class Stopping(Value):
     best: int = 0
     loss: float | None = None
 
-    def after(self, round_: int, loss: Loss, patience: int) -> "Stopping":
+    def after(self, round_: int, loss: Loss, patience: int) -> Stopping:
         if not patience or not round_ or loss.validation is None:
             return Stopping(best=round_)
         if self.loss is None or loss.validation < self.loss:

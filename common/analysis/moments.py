@@ -22,7 +22,7 @@ class Spread(NamedTuple):
     deviation: Array
 
     @classmethod
-    def of(cls, sums: MomentSums, centre: Array) -> "Spread":
+    def of(cls, sums: MomentSums, centre: Array) -> Spread:
         count = np.maximum(sums.present, 1)
         shift = sums.first / count
         deviation = np.sqrt(np.maximum(sums.second / count - shift**2, 0))

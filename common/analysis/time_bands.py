@@ -21,7 +21,7 @@ class Clock(NamedTuple):
     """The width of a moment: 1 where all times are whole numbers, and otherwise next to nothing."""
 
     @classmethod
-    def of(cls, federation: Federation, census: TimeCounts) -> "Clock":
+    def of(cls, federation: Federation, census: TimeCounts) -> Clock:
         short = 2.0 ** (math.frexp(max(federation.study.outcome.horizons))[1] - 1) / _TICKS_TO_THE_HORIZON
         return cls(min(short, 0.5) if census.fractions else 1.0)
 

@@ -69,7 +69,7 @@ def _of_classes(trainers: Federation, model: Model) -> tuple[Model, Recalibratio
         if trainers.exceeds(_NEGLIGIBLE, np.abs(lines.points[0, fit] - unchanged).max(), 1e-3):
             if fit != with_slope:
                 break
-            *intercepts, slope = map(Estimate, line.tolist(), covariance.diagonal().tolist())
+            *intercepts, slope = map(Estimate, line.tolist(), covariance.diagonal().tolist(), strict=True)
             return updated(), Recalibration(intercepts, slope if with_slope else None)
     raise NoFit(
         "The saved model's log-odds are all alike, far too wide apart, or separate the outcomes perfectly, so this "

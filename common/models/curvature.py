@@ -34,7 +34,7 @@ class Axes(NamedTuple):
     """[columns, axes], or None for the columns themselves"""
 
     @classmethod
-    def of(cls, covariance: Array) -> "Axes":
+    def of(cls, covariance: Array) -> Axes:
         """From a matrix, or from its diagonal alone."""
         if covariance.ndim == 1:
             return cls(covariance, None)

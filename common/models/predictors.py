@@ -112,7 +112,7 @@ class NetworkModel(_Fitted):
     linear: Floats | None = None
     """A linear model's weights, whose margins the network's are added to."""
 
-    def network(self, outcome: OutcomeKind) -> "Network":
+    def network(self, outcome: OutcomeKind) -> Network:
         from common.models.networks import Network
 
         network = Network(self.settings, len(self.design.terms), outcome.margins)

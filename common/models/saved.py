@@ -46,7 +46,7 @@ class SavedModel(Value):
             write_atomically(folder / "xgboost.json", self.model.forest.to_xgboost(self.study.kind))
 
     @classmethod
-    def read(cls, folder: Path) -> "SavedModel":
+    def read(cls, folder: Path) -> SavedModel:
         if not (folder / "model.json").is_file():
             hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
             raise ConsiliumError(f"{folder} holds no model.json, so it is not a run's `model` folder.{hint}")

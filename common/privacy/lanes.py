@@ -88,7 +88,7 @@ class Numbers(NamedTuple):
     """[numbers, limbs]"""
 
     @classmethod
-    def of(cls, array: Array) -> "Numbers":
+    def of(cls, array: Array) -> Numbers:
         """A uint64 array is not copied."""
         kind = "w" if isinstance(array, Wide) else array.dtype.kind
         if kind in LIMBS:

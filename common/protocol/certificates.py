@@ -1,5 +1,7 @@
 """Keys and certificates: who a party is, and whether it signed something."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -13,6 +15,7 @@ from cryptography.x509.oid import NameOID
 
 from common.errors import ConsiliumError
 from common.files import write_atomically
+from common.private_files import require_private
 
 AUTHORITY, CERTIFICATE, KEY = "authority.crt", "identity.crt", "identity.key"
 COORDINATOR = "coordinator.consilium.invalid"
@@ -21,9 +24,12 @@ COORDINATOR = "coordinator.consilium.invalid"
 _ECDSA = ec.ECDSA(hashes.SHA256())
 
 
+def generate_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
 def new_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    key = ec.generate_private_key(ec.SECP256R1())
-    write_atomically(path, _key_text(key), private=True)
+    write_atomically(path, _key_text(key := generate_key()), private=True)
     return key
 
 
@@ -33,16 +39,18 @@ def _key_text(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
 
 
-def read_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    if path.stat().st_mode & 0o077:
-        raise ConsiliumError(f"{path} can be read by other users. Run: chmod 600 {path}")
-    try:
-        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
-    except (ValueError, TypeError):
-        key = None
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise ConsiliumError(f"{path} is not a private key that Consilium made.")
+def key_from(text: bytes) -> ec.EllipticCurvePrivateKey:
+    if not isinstance(key := serialization.load_pem_private_key(text, password=None), ec.EllipticCurvePrivateKey):
+        raise ValueError("another kind of key")
     return key
+
+
+def read_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    require_private(path)
+    try:
+        return key_from(path.read_bytes())
+    except ValueError, TypeError:
+        raise ConsiliumError(f"{path} is not a private key that Consilium made.") from None
 
 
 def subject(name: str) -> x509.Name:
@@ -78,13 +86,23 @@ def fingerprint(holder: x509.Certificate | x509.CertificateSigningRequest) -> st
     return digest.finalize()[:16].hex(" ", 2)
 
 
+def roster_fingerprint(authority: x509.Certificate, hospitals: Iterable[x509.Certificate]) -> str:
+    """Of every name and key. The coordinator could try many keys on both sides, so it is no shorter than 128 bits."""
+    lines = [fingerprint(authority), *sorted(f"{name_of(one)} {fingerprint(one)}" for one in hospitals)]
+    return hashlib.sha256("\n".join(lines).encode()).digest()[:16].hex(" ", 2)
+
+
+def has_expired(certificate: x509.Certificate) -> bool:
+    return certificate.not_valid_after_utc < datetime.now(UTC)
+
+
 def check_issued(certificate: x509.Certificate, authority: x509.Certificate) -> None:
     name = name_of(certificate)
     try:
         certificate.verify_directly_issued_by(authority)
     except (ValueError, InvalidSignature) as error:
         raise ConsiliumError(f"The certificate of {name} was not signed by this network's authority.") from error
-    if certificate.not_valid_after_utc < datetime.now(UTC):
+    if has_expired(certificate):
         raise ConsiliumError(
             f"The certificate of {name} expired on {certificate.not_valid_after_utc:%Y-%m-%d}. "
             "The coordinator renews it with `python -m server sign`."
@@ -111,7 +129,7 @@ class Identity:
     authority: x509.Certificate
 
     @classmethod
-    def read(cls, folder: Path) -> "Identity":
+    def read(cls, folder: Path) -> Identity:
         for file in (KEY, CERTIFICATE, AUTHORITY):
             if not (folder / file).exists():
                 raise ConsiliumError(f"{folder / file} is missing, so enrolment is not finished (docs/deployment.md).")

@@ -22,15 +22,15 @@ class Payload(NamedTuple):
     lanes: bytes | memoryview = b""
 
     @classmethod
-    def of(cls, value: object, lanes: bytes = b"") -> "Payload":
+    def of(cls, value: object, lanes: bytes = b"") -> Payload:
         return cls(pack((PROTOCOL, value)), lanes)
 
     @classmethod
-    def inside(cls, message: Message) -> "Payload":
+    def inside(cls, message: Message) -> Payload:
         return message.payload if isinstance(message, LightMessage) else cls.in_content(message.content)
 
     @classmethod
-    def in_content(cls, content: RecordDict) -> "Payload":
+    def in_content(cls, content: RecordDict) -> Payload:
         record = content[_RECORD]
         head, lanes = record["head"], record["lanes"]
         if not isinstance(head, bytes) or not isinstance(lanes, bytes):
@@ -57,12 +57,12 @@ class Route(NamedTuple):
     exchange: int
 
     @classmethod
-    def of(cls, message: Message) -> "Route":
+    def of(cls, message: Message) -> Route:
         if isinstance(message, LightMessage):
             return message.route
         return cls(message.metadata.src_node_id, message.metadata.dst_node_id, int(message.metadata.group_id or 0))
 
-    def back(self) -> "Route":
+    def back(self) -> Route:
         return Route(self.destination, self.source, self.exchange)
 
 

@@ -47,6 +47,8 @@ class Plan(Value):
         formulas = {one.formula for one in self.settings.candidates.values()} - {None}
         if not formulas <= self.study.formulas.keys() or (self.settings.update and not self.saved):
             raise ValueError("the settings name a formula or a saved model that the plan does not hold")
+        if self.settings.describes and (self.saved or self.baselines or self.hospitals("test")):
+            raise ValueError("a description has no model, and no test hospital")
         return self
 
     def hospitals(self, role: Role | None = None) -> tuple[str, ...]:

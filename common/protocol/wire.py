@@ -5,7 +5,7 @@ from typing import Any
 from common.errors import ConsiliumError
 
 PROTOCOL = 3
-SERVICE, METHOD = "consilium.Grid", "Join"
+SERVICE, METHOD, ENROL = "consilium.Grid", "Join", "Enrol"
 MAX_MESSAGE = 256 * 2**20
 MAX_PAYLOAD = MAX_MESSAGE - 4096
 """Leaves room for Flower's framing."""

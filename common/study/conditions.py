@@ -73,7 +73,7 @@ class _Test:
 @dataclass(frozen=True)
 class _Logic:
     word: str  # "and", "or" or "not"
-    parts: "tuple[_Test | _Logic, ...]"
+    parts: tuple[_Test | _Logic, ...]
 
 
 class Condition(RootModel[Annotated[str, StringConstraints(max_length=MAX_LENGTH, pattern=r"^[\P{Cc}\n\t]*$")]]):

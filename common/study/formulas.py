@@ -40,8 +40,14 @@ class Effect(NamedTuple):
     """Of a spline: how many to place, or where they are."""
 
     @property
-    def straight(self) -> "Effect":
+    def straight(self) -> Effect:
         return self._replace(degree=1, knots=0)
+
+    @property
+    def width(self) -> int:
+        """How many terms a number gets."""
+        knots = self.knots if isinstance(self.knots, int) else len(self.knots)
+        return knots - 1 if knots else self.degree
 
     def __str__(self) -> str:
         return f"rcs({self.label})" if self.knots else f"poly({self.label})" if self.degree > 1 else self.label

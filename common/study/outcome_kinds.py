@@ -63,7 +63,7 @@ class OutcomeKind(ABC):
         return self.modelled
 
     @property
-    def judged(self) -> "Classes":
+    def judged(self) -> Classes:
         """What predicted risks are held against."""
         raise TypeError("this outcome has no risks")
 
@@ -173,7 +173,7 @@ class Classes(OutcomeKind):
         return range(len(self.classes))
 
     @property
-    def judged(self) -> "Classes":
+    def judged(self) -> Classes:
         return self
 
     def informative(self, counts: Array) -> int:

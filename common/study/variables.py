@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, StringConstraints, model_validator
 
@@ -15,7 +15,6 @@ MAX_CLASSES = 100
 MAX_WINDOWS = 100
 MAX_HORIZONS = MAX_EVENTS = 10
 
-T = TypeVar("T")
 Summary = Literal["first", "last", "min", "max", "mean", "count"]
 Unit = Annotated[str, StringConstraints(max_length=40, pattern=r"^\P{Cc}*$")]
 _OUTCOME_KEYS = {
@@ -27,7 +26,7 @@ _OUTCOME_KEYS = {
 Censored = Literal["error", "limit", "half", "missing"]
 
 
-def distinct(items: tuple[T, ...]) -> tuple[T, ...]:
+def distinct[T](items: tuple[T, ...]) -> tuple[T, ...]:
     """The items, or a ValueError that names one that repeats."""
     if repeated := [item for item, times in Counter(items).items() if times > 1]:
         raise ValueError(f"{repeated[0]!r} is there twice.")

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import yaml
-from pydantic import ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
 from common.errors import ConsiliumError
 from common.models.predictors import NetworkModel
 from common.models.published import read_published
 from common.models.saved import SavedModel
-from common.settings import Candidate, FeatureGroup, Link, PenaltyName, Settings, Update
+from common.settings import NO_MODEL, WHOLE, Candidate, FeatureGroup, Link, PenaltyName, Settings, Update
 from common.study import Study, load_study
-from common.values import V, Value
+from common.values import Value
 from common.yamlfile import close_name, explain
 from server.commands.command_line import CONF
 
@@ -26,7 +26,7 @@ _GUIDED_NETWORK: dict[str, float] = {"early_stopping": 30, "learning_rate": 0.3}
 _GUIDED_LINEAR: dict[str, float] = {"early_stopping": 0}
 
 
-def validated(kind: type[V], values: Mapping[str, Any]) -> V:
+def validated[V: BaseModel](kind: type[V], values: Mapping[str, Any]) -> V:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -105,6 +105,7 @@ class RunConfig(Value):
     def _variant(self, entry: str, main: dict[str, Any]) -> dict[str, Any]:
         """`mlp/fedbn/discrete` is the main model with these parts exchanged, each at its defaults."""
         groups = {path.stem: group for group in ("model", "strategy") for path in (CONF / group).glob("*.yaml")}
+        del groups[NO_MODEL]
         variant = dict(main)
         for word in entry.split("/"):
             if word not in groups and word in self._formulas():
@@ -167,7 +168,14 @@ class RunConfig(Value):
 
     def settings(self, *, test_hospitals: bool) -> Settings:
         main = {key: getattr(self, key) for key in Candidate.model_fields}
-        candidates = self._refitted(main) if self.saved_model else {str(self.model.get("name")): main}
+        describes = self.model.get("name") == NO_MODEL
+        if describes and (self.saved_model or self.compare or self.baselines or test_hospitals or self.top_k):
+            raise ConsiliumError(
+                "model=none describes all the patients, so leave out any other model, and test hospitals."
+            )
+        candidates = (
+            {} if describes else self._refitted(main) if self.saved_model else {str(self.model.get("name")): main}
+        )
         for entry in self.compare:
             if candidates.setdefault(entry, variant := self._variant(entry, main)) is not variant:
                 raise ConsiliumError(f"compare: {entry!r} is in this run already.")
@@ -185,7 +193,8 @@ class RunConfig(Value):
             "candidates": {label: _candidate(self._for_regression(one)) for label, one in candidates.items()},
             "ranking": self.model if self.model.get("name") == "xgboost" else _option("model", "xgboost"),
             "local_baselines": "local" in self.baselines,
-            "split": split,
+            "split": WHOLE if describes else split,
+            "describes": describes,
         }
         return validated(Settings, values)
 
@@ -197,3 +206,4 @@ class ServerConfig(RunConfig):
     network: Path
     hospitals: tuple[str, ...] | None
     test_hospitals: tuple[str, ...]
+    approval_s: NonNegativeFloat = Field(le=10**7)

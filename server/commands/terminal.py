@@ -65,6 +65,13 @@ def _cells(metrics: Performance, names: Sequence[str]) -> list[str]:
 
 def print_results(results: Results, out: Path) -> None:
     console, roles = plain_console(), list(results.hospitals.values())
+    study = f"{results.study.name}{' (synthetic patients)' if results.study.synthetic else ''}"
+    if results.settings.describes:
+        from server.report.description import findings
+
+        cautions = (f"Caution: {warning}" for warning in results.warnings)
+        console.print(f"{study}:", *findings(results), *cautions, f"The report is in {out}", sep="\n", soft_wrap=True)
+        return
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.columns[0].overflow = "fold"
     names = results.study.fitted.headline
@@ -76,7 +83,6 @@ def print_results(results: Results, out: Path) -> None:
     }
     for name, metrics in rows.items():
         table.add_row(name, *_cells(metrics, names))
-    study = f"{results.study.name}{' (synthetic patients)' if results.study.synthetic else ''}"
     console.print(f"{study}: {results.model}, {roles.count('train')} training and {roles.count('test')} test hospitals")
     for alarm in results.alarms:
         console.print(f"Caution: {alarm}", style="bold")

@@ -41,17 +41,18 @@ class Attendance:
             "Check that each runs `python -m client`, what it prints, and that it can reach this coordinator."
         )
 
+    def absent(self) -> list[str]:
+        """After greeting any that have come."""
+        online, now = set(self._online()), time.monotonic()
+        self.nodes = {name: node for name, node in self.nodes.items() if node in online}
+        if new := [node for node in online - set(self.nodes.values()) if self._ignored_until.get(node, 0) <= now]:
+            self._greet(new)
+        return [name for name in self._names.values() if name not in self.nodes]
+
     def gather(self, deadline: float) -> None:
         """Returns once every hospital is there."""
         notice_at = time.monotonic() + _FIRST_NOTICE_S
-        while True:
-            online, now = set(self._online()), time.monotonic()
-            self.nodes = {name: node for name, node in self.nodes.items() if node in online}
-            if new := [node for node in online - set(self.nodes.values()) if self._ignored_until.get(node, 0) <= now]:
-                self._greet(new)
-            absent = [name for name in self._names.values() if name not in self.nodes]
-            if not absent:
-                return
+        while absent := self.absent():
             if time.monotonic() > deadline:
                 raise self.lost(absent)
             if time.monotonic() > notice_at:
@@ -80,7 +81,7 @@ class Attendance:
             if reply.refusal:
                 raise ConsiliumError(f"it did not say who it is: {EXPLANATIONS[reply.refusal].format(site='NAME')}")
             greeting = Greeting.model_validate(reply.stated)
-        except (ValueError, TypeError, LookupError):
+        except ValueError, TypeError, LookupError:
             raise ConsiliumError("it gave no readable answer when asked who it is.") from None
         name = self._names.get(greeting.certificate)
         if name is None:

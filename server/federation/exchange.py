@@ -11,7 +11,7 @@ from common.protocol.plan import Plan
 from common.protocol.questions.kinds import Sum
 from common.protocol.questions.session import Total
 from common.protocol.shared_values import SharedValues
-from common.values import Array, V, Value, pack
+from common.values import Array, Value, pack
 from server.federation.checkpoint import Checkpoint
 from server.federation.messenger import Messenger
 from server.federation.roster import Groups, Roster
@@ -76,7 +76,7 @@ class CoordinatorExchange(Exchange):
     def averaged(self, round_: int, mean: Array, patients: int) -> Array:
         return aggregate(round_, mean, patients)
 
-    def condensed(self, kind: type[V], compute: Callable[[], V]) -> V:
+    def condensed[V: Value](self, kind: type[V], compute: Callable[[], V]) -> V:
         def unrecorded() -> V:
             self._is_condensing = True
             try:

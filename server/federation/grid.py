@@ -13,10 +13,10 @@ from cryptography import x509
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from common.command import log
+from common.command import explain_failure, log, printable
 from common.errors import ConsiliumError
 from common.protocol import heartbeat, wire
-from common.protocol.certificates import Identity, from_text, name_of
+from common.protocol.certificates import Identity, from_text, name_of, to_text
 from common.protocol.messages import Route, act_as_runtime, from_bytes, to_bytes
 
 
@@ -71,9 +71,16 @@ class GrpcGrid(LockstepGrid):
     """Each connection is a new node, as in Flower. The event loop runs only while the caller waits on the grid."""
 
     def __init__(
-        self, identity: Identity, listen: str, is_enrolled: Callable[[x509.Certificate], bool], keepalive_s: float
+        self,
+        identity: Identity,
+        listen: str,
+        is_enrolled: Callable[[x509.Certificate], bool],
+        keepalive_s: float,
+        redeem: Callable[[x509.Certificate, bytes], x509.Certificate] | None = None,
     ) -> None:
+        """`redeem` takes an invitation's certificate and a request, and gives the hospital's own."""
         super().__init__()
+        self._redeem = redeem
         self._is_enrolled, self._keepalive_s = is_enrolled, keepalive_s
         self._refused: set[tuple[str, str]] = set()
         self._links: dict[int, _Link] = {}
@@ -91,6 +98,7 @@ class GrpcGrid(LockstepGrid):
     async def _start(self, identity: Identity, listen: str, keepalive_s: float) -> int:
         methods = {wire.METHOD: self._join, heartbeat.METHOD: self._beat}
         handlers = {name: grpc.stream_stream_rpc_method_handler(method) for name, method in methods.items()}
+        handlers |= {wire.ENROL: grpc.unary_unary_rpc_method_handler(self._enrol)} if self._redeem else {}
         self._server = grpc.aio.server(
             handlers=[grpc.method_handlers_generic_handler(wire.SERVICE, handlers)],
             options=[*wire.channel_options(keepalive_s), ("grpc.so_reuseport", 0)],
@@ -146,6 +154,15 @@ class GrpcGrid(LockstepGrid):
                         await link.closed.wait()  # gRPC cancels this when the hospital goes away.
         finally:
             self._drop(node)
+
+    async def _enrol(self, request: bytes, call: Any) -> bytes:
+        assert self._redeem
+        try:
+            return to_text(self._redeem(_certificate_of(call), request)).encode()
+        except (ConsiliumError, OSError) as error:
+            log.warning("Refused an enrolment: %s", objection := printable(explain_failure(error)))
+            await call.abort(grpc.StatusCode.PERMISSION_DENIED, objection)
+            raise
 
     async def _beat(self, _: object, stream: Any) -> None:
         """The coordinator's side of the heartbeats. Those that it hears have done their work by arriving."""
@@ -214,7 +231,7 @@ class GrpcGrid(LockstepGrid):
                     reply = from_bytes(data)
                     if Route.of(reply) == route.back():
                         return reply
-            except (grpc.aio.BaseError, TimeoutError, asyncio.InvalidStateError, ValueError):
+            except grpc.aio.BaseError, TimeoutError, asyncio.InvalidStateError, ValueError:
                 pass
             self._drop(node)
         return None

@@ -62,7 +62,7 @@ class Messenger:
             try:
                 payload = received[nodes[name]]
                 reply = Reply.model_validate(payload.value())
-            except (ValueError, TypeError, LookupError, ProtocolMismatch):
+            except ValueError, TypeError, LookupError, ProtocolMismatch:
                 continue
             if reply.refusal is None:
                 replies[name] = (reply, payload.lanes)
@@ -81,7 +81,7 @@ class Messenger:
         for reply in self._grid.send_and_receive(messages, timeout=timeout):
             try:
                 received[Route.of(reply).source] = Payload.inside(reply)
-            except (ValueError, TypeError, LookupError):
+            except ValueError, TypeError, LookupError:
                 continue
         self._round_trips += 1
         self._bytes_down += sum(payload.size for payload in payloads.values())

@@ -3,7 +3,6 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from common.command import log
 from common.errors import ConsiliumError
@@ -12,13 +11,11 @@ from common.privacy.lanes import TAG, size_of, summed_lanes
 from common.protocol.messages import Payload
 from common.protocol.plan import Plan
 from common.protocol.policy import FAILED_CHECKS
-from common.protocol.questions.kinds import Question, Stated, Step
+from common.protocol.questions.kinds import Question, Step
 from common.protocol.questions.session import Finish, Open, Peers, Total
 from common.protocol.shared_values import SharedValues
 from server.federation.messenger import Declined, Dropped, Messenger, envelope
 from server.federation.transcript import Transcript
-
-T = TypeVar("T")
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 5.0
 
@@ -47,7 +44,7 @@ class Roster:
         """Each group's, in one round trip."""
         return self._retrying(lambda: self._totals(question, groups))
 
-    def send_final_model(self, model: SavedModel) -> None:
+    def send_final_model(self, model: SavedModel | None) -> None:
         """Nobody is waited for, since the run's results do not depend on it, unless a hospital disputes them."""
         self.transcript.end_turn()
         try:
@@ -59,7 +56,7 @@ class Roster:
                 raise
             log.warning("The final model was not stored everywhere. %s", error)
 
-    def _retrying(self, attempt: Callable[[], T]) -> T:
+    def _retrying[T](self, attempt: Callable[[], T]) -> T:
         attendance = self._messenger.attendance
         deadline, pause = time.monotonic() + attendance.wait_s, _FIRST_PAUSE_S
         while True:
@@ -108,7 +105,7 @@ class Roster:
             payloads[name] = made[due]
         return payloads
 
-    def _step(self, step: Step[Stated]) -> dict[str, Stated]:
+    def _step[Stated: Value](self, step: Step[Stated]) -> dict[str, Stated]:
         answers = {}
         for name, (reply, _) in self._messenger.ask(dict.fromkeys(self._plan.roster, envelope(step))).items():
             try:

@@ -1,8 +1,11 @@
 """A time to an event as it may be shown: each horizon's measures, and incidence curves."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from common.analysis.analyse import Analysis
+from common.analysis.description import Description
 from common.analysis.evaluation.following import LifeTable
 from common.analysis.intervals import Z95
 from common.analysis.life_table import incidence_from
@@ -54,3 +57,16 @@ def over_time(analysis: Analysis, subgroups: dict[str, Performance]) -> OverTime
         by_risk=_curves(grid, assessment.life_tables, min_cell) or _curves(grid, everyone, min_cell),
         by_subgroup={name: curves[name] for name, curves in by_subgroup.items() if curves},
     )
+
+
+def incidence_alone(found: Description, withheld: Collection[str]) -> OverTime | None:
+    """With no model."""
+    if not (grid := found.overview.grid):
+        return None
+    min_cell, curves = found.plan.settings.min_cell, dict[str | None, IncidenceCurve]()
+    for name, one in found.life_tables.items():
+        is_safe = not is_small(np.array([one.events, one.patients - one.events]), min_cell).any()
+        if is_safe and name not in withheld and (curve := _curves(grid, {"": one}, min_cell).get("")):
+            curves[name] = curve
+    everyone = {"everyone": curves.pop(None)} if None in curves else {}
+    return OverTime(horizons={}, by_risk=everyone, by_subgroup=curves)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from common.analysis.analyse import Analysis
+from common.analysis.description import Studied
 from common.analysis.moments import Spread, level_counts
 from common.analysis.overview import Overview, OwnPatients
 from common.analysis.quantiles import Cells
@@ -84,7 +84,7 @@ def _number(missing: int | None, spread: Spread, place: int, cells: Cells | None
     return Described(missing=missing, mean=_rounded(spread.mean[place], sd), sd=_rounded(sd, sd), quartiles=quartiles)
 
 
-def describe(analysis: Analysis, outcomes_hidden: Mapping[str, bool]) -> tuple[Population, dict[str, Population]]:
+def populations(analysis: Studied, outcomes_hidden: Mapping[str, bool]) -> tuple[Population, dict[str, Population]]:
     """Pooled, and for each hospital that gave its own sums."""
     overview, own, study = analysis.overview, analysis.own_patients, analysis.plan.study
     spread, census = overview.spread, np.array(list(overview.census.values()))

@@ -1,31 +1,36 @@
 """From a run's analysis to its `Results`: all of the hiding, and no question."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from typing import Literal, NamedTuple
 
 from common.analysis.analyse import Analysis
 from common.analysis.bootstrap import BOOTSTRAP
+from common.analysis.description import Description, Studied
 from common.analysis.development import training_stage
 from common.analysis.fitting import Loss
 from common.analysis.updating import BEFORE
 from common.parts import Part
 from common.protocol.plan import STOCK_FLOWER
+from common.settings import NO_MODEL
+from common.study.outcome_kinds import OutcomeKind
 from common.study.outcome_numbers import NumberOutcome
 from common.study.outcome_survival import Survival
 from server.publication.assessment import ShownAssessment
 from server.publication.by_products import features_with_hidden_cells, shown_losses, subgroups_naming
 from server.publication.cautions import cautions, driven_by_extremes, miscalibration
+from server.publication.description import capacity, differences
 from server.publication.explanation import explanation, withheld_importance
 from server.publication.folds import cross_validation
 from server.publication.inputs import blank_everywhere, input_cautions
-from server.publication.over_time import over_time
-from server.publication.population import describe, hospitals_to_hide, patient_flow
+from server.publication.over_time import incidence_alone, over_time
+from server.publication.population import hospitals_to_hide, patient_flow, populations
 from server.publication.regression import regression, regression_cautions
 from server.publication.resampling import bootstrap_results, updating
-from server.results import Comparison, Cost, NumberFacts, Performance, Results, StudyFacts, Timing
+from server.results import Comparison, Cost, NumberFacts, Performance, Population, Results, StudyFacts, Timing
 
 _PACKAGES = ("consilium", "flwr", "numpy", "torch", "xgboost" if sys.platform == "darwin" else "xgboost-cpu", "shap")
 
@@ -101,29 +106,16 @@ def unhidden_metrics(analysis: Analysis) -> dict[str, dict[Part, Performance]]:
     return {label: shown.metrics(label) for label in analysis.assessment.measured}
 
 
-def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
-    plan, overview, assessment = analysis.plan, analysis.overview, analysis.assessment
-    study, settings, label, main = plan.study, plan.settings, analysis.label, analysis.main
-    shown, min_cell = ShownAssessment(assessment, settings.open_parts, settings.min_cell), settings.min_cell
-    hidden = hospitals_to_hide(analysis.own_patients, settings.open_parts.index(assessment.judged_on), min_cell)
-    pooled, by_hospital = describe(analysis, hidden)
-    # With a single part, the subgroups count the very patients of Table 1.
-    doubled = features_with_hidden_cells(pooled) if len(overview.parts_with_patients) == 1 else set()
-    notes = [*analysis.development.notes, *main.notes]
-    if withheld := withheld_importance(analysis, pooled):
-        notes.append(f"The importance of {', '.join(sorted(withheld))} is hidden: it would give away a count.")
-    if analysis.explained and plan.caps_importance:
-        notes.append(
-            f"At each hospital, a feature's {min_cell - 1} largest SHAP values count as the next largest, so that a "
-            "saved model cannot point to a patient. This understates rare findings."
-        )
-    threshold, excluded, cost = assessment.thresholds[label], analysis.exclusions, circumstances.training(label)
-    given: Literal["settings", "saved model"] = (
-        "saved model" if plan.given_threshold and not settings.threshold else "settings"
-    )
-    (coefficients, fitted), metrics = regression(analysis), shown.metrics(label)
-    kind = main.model.kind_for(study)
-    return Results(
+def _with_patients(
+    found: Studied,
+    circumstances: Circumstances,
+    kind: OutcomeKind,
+    pooled: Population,
+    by_hospital: dict[str, Population],
+) -> Callable[..., Results]:
+    plan, study, excluded = found.plan, found.plan.study, found.exclusions
+    return partial(
+        Results,
         run=circumstances.run,
         study=StudyFacts(
             **{key: getattr(study, key) for key in ("name", "description", "synthetic", "digest")},
@@ -134,11 +126,57 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
             label=study.outcome.label,
             units={feature.name: feature.unit for feature in study.features if feature.unit},
         ),
-        settings=settings,
+        settings=plan.settings,
         hospitals={name: member.role for name, member in plan.roster.items()},
         own_results=plan.own_results,
         simulated=circumstances.simulated,
         versions={package: version(package) for package in _PACKAGES},
+        flow=None if excluded is None else patient_flow(study, excluded, pooled.n or 0, plan.settings.min_cell),
+        patients=pooled,
+        patients_by_hospital=by_hospital,
+        unchecked=plan.why_unchecked() + (STOCK_FLOWER,) * circumstances.on_stock_flower,
+    )
+
+
+def publish_description(found: Description, circumstances: Circumstances) -> Results:
+    study, overview, min_cell = found.plan.study, found.overview, found.plan.settings.min_cell
+    pooled, by_hospital = populations(found, hospitals_to_hide(found.own_patients, 0, min_cell))
+    withheld = subgroups_naming(study, features_with_hidden_cells(pooled))
+    lacking = [f"Some hospital lacks these wholly: {', '.join(overview.blank_somewhere)}."] * bool(
+        overview.blank_somewhere
+    )
+    return _with_patients(found, circumstances, study.kind, pooled, by_hospital)(
+        model=NO_MODEL,
+        over_time=incidence_alone(found, withheld),
+        differences=tuple(differences(found)),
+        capacity=capacity(study, pooled),
+        warnings=[overview.drift_caution] * bool(overview.drifting) + lacking,
+    )
+
+
+def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
+    plan, overview, assessment = analysis.plan, analysis.overview, analysis.assessment
+    study, settings, label, main = plan.study, plan.settings, analysis.label, analysis.main
+    shown, min_cell = ShownAssessment(assessment, settings.open_parts, settings.min_cell), settings.min_cell
+    hidden = hospitals_to_hide(analysis.own_patients, settings.open_parts.index(assessment.judged_on), min_cell)
+    pooled, by_hospital = populations(analysis, hidden)
+    # With a single part, the subgroups count the very patients of Table 1.
+    doubled = features_with_hidden_cells(pooled) if len(overview.parts_with_patients) == 1 else set()
+    notes = [*analysis.development.notes, *main.notes]
+    if withheld := withheld_importance(analysis, pooled):
+        notes.append(f"The importance of {', '.join(sorted(withheld))} is hidden: it would give away a count.")
+    if analysis.explained and plan.caps_importance:
+        notes.append(
+            f"At each hospital, a feature's {min_cell - 1} largest SHAP values count as the next largest, so that a "
+            "saved model cannot point to a patient. This understates rare findings."
+        )
+    threshold, cost = assessment.thresholds[label], circumstances.training(label)
+    given: Literal["settings", "saved model"] = (
+        "saved model" if plan.given_threshold and not settings.threshold else "settings"
+    )
+    (coefficients, fitted), metrics = regression(analysis), shown.metrics(label)
+    kind = main.model.kind_for(study)
+    return _with_patients(analysis, circumstances, kind, pooled, by_hospital)(
         model=label,
         predictors=int(main.estimates.beta[:, -len(main.model.design.estimated) :].any(axis=0).sum())
         if main.estimates
@@ -160,9 +198,6 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         by_hospital=shown.by_hospital(hidden),
         cross_validation=cross_validation(analysis.development.folds, min_cell),
         explanation=explanation(analysis, withheld),
-        flow=None if excluded is None else patient_flow(study, excluded, pooled.n or 0, min_cell),
-        patients=pooled,
-        patients_by_hospital=by_hospital,
         notes=tuple(notes),
         **_warnings(
             analysis,
@@ -173,6 +208,5 @@ def publish(analysis: Analysis, circumstances: Circumstances) -> Results:
         regression=fitted,
         bootstrap=bootstrap_results(analysis, metrics["train"], circumstances.costs.get(BOOTSTRAP, Cost())),
         updating=updating(analysis),
-        unchecked=plan.why_unchecked() + (STOCK_FLOWER,) * circumstances.on_stock_flower,
         shapes=main.model.design.shapes,
     )

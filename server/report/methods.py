@@ -17,6 +17,9 @@ def _design(results: Results) -> Iterator[str]:
     roles, split = list(results.hospitals.values()), results.settings.split
     if results.simulated:
         yield f"The network was simulated on one machine (distribution: {results.simulated})."
+    if results.settings.describes:
+        yield f"The patients of {several(len(roles), 'hospital')} were described together, and no model was fitted."
+        return
     if results.settings.only_judges:
         yield (
             f"This is an external validation: a saved model was judged at {several(len(roles), 'hospital')}, with its "
@@ -155,7 +158,7 @@ def _protection(results: Results) -> Iterator[str]:
             "The guarantee covers the training patients only. Validation and test patients are described and judged "
             "by exact masked sums, which it does not cover."
         )
-    elif not results.settings.only_judges:
+    elif results.settings.candidates or results.settings.update:
         yield "Training was not differentially private."
 
 
@@ -164,7 +167,7 @@ def methods_section(results: Results) -> Section:
     training = _training(results, candidate) if candidate else ()
     paragraphs = (
         (*_design(results), *update_methods(results), *training, *bootstrap_methods(results)),
-        _judging(results),
+        () if results.settings.describes else _judging(results),
         _protection(results),
     )
     return Section("Methods", [" ".join(sentences) for sentences in paragraphs])
@@ -187,6 +190,8 @@ def record_section(results: Results) -> Section:
             f"{size(sent.bytes_down).text} to them"
         ),
     }
+    if results.settings.describes:
+        del facts["Time in training"], facts["Traffic in training"]
     return Section(
         "Record", [Table("record", "What identifies this run", ["Item", "Value"], [*facts.items()], labels=2)]
     )

@@ -27,7 +27,7 @@ class _Term(NamedTuple):
     p: float | None
 
     @classmethod
-    def of(cls, one: Coefficient, step: float = 1) -> "_Term":
+    def of(cls, one: Coefficient, step: float = 1) -> _Term:
         return cls(one.estimate * step, one.se and one.se * step, one.margin and one.margin * step, one.p)
 
     @property

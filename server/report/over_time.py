@@ -43,7 +43,8 @@ def _at_risk(groups: Mapping[str, IncidenceCurve], min_cell: int) -> Table | Non
 
 
 def _horizons(results: Results, facts: FollowUpFacts) -> Iterator[Block | None]:
-    assert results.over_time
+    if not results.over_time or not results.over_time.horizons:
+        return
     each = {f"{name} {facts.unit}".strip(): one for name, one in results.over_time.horizons.items()}
     rows: list[Row] = [[name, *(measure(one, key) for key in _AT_A_HORIZON)] for name, one in each.items()]
     header, patients = ["Horizon", *(NAMES[key] for key in _AT_A_HORIZON)], judged_patients(results)
@@ -72,11 +73,15 @@ def over_time_section(results: Results) -> Section:
         return Section("Over time")
     method = "Aalen and Johansen's cumulative incidence" if facts.classes[2:] else "one less Kaplan and Meier's curve"
     method += ", in bands of time"
-    panels = [_panel("By predicted risk", facts, found.by_risk), _panel("By subgroup", facts, found.by_subgroup)]
+    patients = "all patients" if results.settings.describes else judged_patients(results)
+    panels = [
+        _panel("Everyone" if results.settings.describes else "By predicted risk", facts, found.by_risk),
+        _panel("By subgroup", facts, found.by_subgroup),
+    ]
     return Section(
         "Over time",
         [
-            line_plot("incidence", f"The event among {judged_patients(results)}: {method}, with 95% bands.", panels),
+            line_plot("incidence", f"The event among {patients}: {method}, with 95% bands.", panels),
             _at_risk(
                 found.by_risk | {f"subgroup: {name}": one for name, one in found.by_subgroup.items()},
                 results.settings.min_cell,

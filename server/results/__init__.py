@@ -18,6 +18,7 @@ from common.study.outcome_kinds import OutcomeKind, kind_with, outcome_kind
 from common.study.outcome_numbers import NumberOutcome
 from common.study.outcome_survival import Survival
 from common.values import Array, Value
+from server.results.description import BetweenHospitals, Capacity
 from server.results.regression import Band, Bootstrap, Coefficient, Regression, Updating
 
 RESULTS_FILE = "results.json"
@@ -353,30 +354,30 @@ class Results(Value):
     versions: dict[str, str]
     model: str
     """The main model's label. With no `settings.candidates`, it is a saved model's."""
-    predictors: int
+    predictors: int = 0
     """The model's columns, one-hot ones counted singly."""
-    rounds: int
-    threshold: float | None
-    threshold_from: Part | Literal["settings", "saved model"] | None
-    metrics: dict[Part, Performance]
-    judged_on: Part
+    rounds: int = 0
+    threshold: float | None = None
+    threshold_from: Part | Literal["settings", "saved model"] | None = None
+    metrics: dict[Part, Performance] = Field(default_factory=dict)
+    judged_on: Part = "train"
     """The most held-out part that has patients. Subgroups and hospitals are judged on it."""
-    timing: Timing
-    traffic: Traffic
-    losses: tuple[Loss, ...]
-    coefficients: dict[str, Coefficient]
-    selected: tuple[str, ...]
-    privacy: Privacy | None
-    comparisons: dict[str, Comparison]
-    subgroups: dict[str, Performance]
-    by_hospital: ByHospital | None
-    cross_validation: CrossValidation | None
-    explanation: Explanation | None
+    timing: Timing = Timing()
+    traffic: Traffic = Traffic()
+    losses: tuple[Loss, ...] = ()
+    coefficients: dict[str, Coefficient] = Field(default_factory=dict)
+    selected: tuple[str, ...] = ()
+    privacy: Privacy | None = None
+    comparisons: dict[str, Comparison] = Field(default_factory=dict)
+    subgroups: dict[str, Performance] = Field(default_factory=dict)
+    by_hospital: ByHospital | None = None
+    cross_validation: CrossValidation | None = None
+    explanation: Explanation | None = None
     flow: PatientFlow | None
     patients: Population
     """Table 1. In a differentially private run, of the validation and test patients only."""
     patients_by_hospital: dict[str, Population]
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     warnings: tuple[str, ...]
     alarms: tuple[str, ...] = ()
     """The first of the warnings: those that speak against using the model's risks at all."""
@@ -390,11 +391,14 @@ class Results(Value):
     bootstrap: Bootstrap | None = None
     updating: Updating | None = None
     over_time: OverTime | None = None
+    differences: tuple[BetweenHospitals, ...] = ()
+    capacity: Capacity | None = None
+    """These two are of model=none."""
 
     @property
     def lesser_warnings(self) -> tuple[str, ...]:
         return self.warnings[len(self.alarms) :]
 
     @classmethod
-    def read(cls, folder: Path) -> "Results":
+    def read(cls, folder: Path) -> Results:
         return formats.RESULTS.read(folder / RESULTS_FILE, cls)

@@ -38,7 +38,7 @@ class Sample(NamedTuple):
     y: Array  # [patients]
 
     @classmethod
-    def joined(cls, some: Sequence["Sample"]) -> "Sample":
+    def joined(cls, some: Sequence[Sample]) -> Sample:
         return cls(np.concatenate([one.x for one in some]), np.concatenate([one.y for one in some]))
 
 
@@ -63,7 +63,7 @@ class Tables:
     """The training and validation patients as CSV, which is what pooling them would send."""
 
     @classmethod
-    def of(cls, study: Study, spread: Partition, settings: Settings) -> "Tables":
+    def of(cls, study: Study, spread: Partition, settings: Settings) -> Tables:
         design, split = Design.unscaled(study.columns), settings.split
         hospitals, tests, sent = {}, [], []
         for name, patients in spread.hospitals.items():

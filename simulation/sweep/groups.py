@@ -51,7 +51,7 @@ class Arm:
     def any_job_hides(self, part: Part, measure: str) -> bool:
         return _any_hides((job.published(self.predictor)[part] for job in self.jobs), measure)
 
-    def spread(self, part: Part, measure: str) -> "MeanAndSd":
+    def spread(self, part: Part, measure: str) -> MeanAndSd:
         runs = self.runs(part, measure)
         known = [value for one in runs if (value := getattr(one, measure)) is not None]
         hidden = _any_hides(runs, measure)

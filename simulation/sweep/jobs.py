@@ -19,7 +19,7 @@ from simulation.sweep.workers import serve
 if TYPE_CHECKING:
     from client.data.patients import Patients
 
-_last_read: dict[object, "Patients"] = {}
+_last_read: dict[object, Patients] = {}
 
 
 class Record(Value):

@@ -20,7 +20,7 @@ class Rows(NamedTuple):
     offset: Array
     """[rows, margins], added to the model's"""
 
-    def take(self, rows: Array | slice) -> "Rows":
+    def take(self, rows: Array | slice) -> Rows:
         return Rows(*(part[rows] if isinstance(rows, slice) else part.take(rows, axis=0) for part in self))
 
 

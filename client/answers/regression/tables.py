@@ -1,7 +1,7 @@
 """A design's matrix for the training patients, in blocks: once for the complete, and by imputation for the rest."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,6 @@ from client.answers.regression.chains import chains_of
 from client.cohort import Cohort
 from common.models.design import Design, chunks
 from common.values import Array, digest_of
-
-T = TypeVar("T")
 
 _MOST_KEPT = 2**25
 """Numbers. Larger tables are built again for each question."""
@@ -23,12 +21,12 @@ class TableBlock(NamedTuple):
     offset: Array
     """[1 or imputations, 1, rows]"""
 
-    def pieces(self, size: int) -> Iterator["TableBlock"]:
+    def pieces(self, size: int) -> Iterator[TableBlock]:
         for start in range(0, len(self.rows), size):
             yield TableBlock(*(array[..., start : start + size] for array in self))
 
 
-def kept_if_small(cohort: Cohort, key: Hashable, size: int, build: Callable[[], Iterator[T]]) -> Iterable[T]:
+def kept_if_small[T](cohort: Cohort, key: Hashable, size: int, build: Callable[[], Iterator[T]]) -> Iterable[T]:
     return cohort.cached(key, lambda: list(build())) if size <= _MOST_KEPT else build()
 
 

@@ -38,7 +38,7 @@ class LifeTable(NamedTuple):
     events: int
 
 
-def _life_tables(federation: Federation, grid: TimeGrid, groups: Sequence[Followed]) -> list[LifeTable]:
+def life_tables(federation: Federation, grid: TimeGrid, groups: Sequence[Followed]) -> list[LifeTable]:
     sums = federation.total(FollowUp(grid=grid, groups=groups))
     return [LifeTable(table, *counts) for table, counts in zip(sums.table, sums.patients.tolist(), strict=True)]
 
@@ -66,7 +66,7 @@ def follow(federation: Federation, grid: TimeGrid | None, slices: Sequence[Slice
     if grid is None:
         return None
     groups = {(which.part, which.subgroup): Followed(of=which) for which in slices}
-    tables, weights = dict(zip(groups, _life_tables(federation, grid, [*groups.values()]), strict=True)), []
+    tables, weights = dict(zip(groups, life_tables(federation, grid, [*groups.values()]), strict=True)), []
     for (part, subgroup), (table, patients, _) in tables.items():
         events, survivors = censoring_weights(grid, table, patients)
         weights.append(Weights(part=part, subgroup=subgroup, events=events, survivors=survivors))
@@ -180,5 +180,5 @@ def by_risk_group(federation: Federation, following: Following, which: Slice, cu
     if len(cuts) < 8:
         return {}
     bounds = pairwise([-1.0, *cuts[[len(cuts) // 3, 2 * len(cuts) // 3]].tolist(), 2.0])
-    tables = _life_tables(federation, following.grid, [Followed(of=which, scores=scores) for scores in bounds])
+    tables = life_tables(federation, following.grid, [Followed(of=which, scores=scores) for scores in bounds])
     return dict(zip(_RISK_GROUPS, tables, strict=True))

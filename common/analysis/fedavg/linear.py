@@ -71,7 +71,7 @@ class LinearFit(Value):
         far = max(1 / task.prepared.patients, _FAR * self.objective(self.point))
         return task.federation.exceeds(self.left_to_gain(axes), far)
 
-    def after(self, task: Task, trial: Point) -> "LinearFit":
+    def after(self, task: Task, trial: Point) -> LinearFit:
         """A round that raised the loss is undone, and the pace halved. It has still shown the curvature."""
         better = not task.federation.exceeds(self.objective(trial), self.objective(self.point), 1e-12)
         move, change = trial.weights - self.point.weights, trial.gradient - self.point.gradient

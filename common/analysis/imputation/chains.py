@@ -70,7 +70,7 @@ class Sampler:
         self._all, self._sent, self._steps = state.centres.equations, len(self._passes), 0
 
     @classmethod
-    def starting(cls, task: Task, job: Imputation, planned: Sequence[Planned]) -> "Sampler":
+    def starting(cls, task: Task, job: Imputation, planned: Sequence[Planned]) -> Sampler:
         sizes = np.array([len(one.variances) for one in planned])
         state = Chained(
             job=job,
@@ -87,7 +87,7 @@ class Sampler:
         return cls(task, state)
 
     @classmethod
-    def after(cls, task: Task, main: Chained, chains: int, *, resampled: bool) -> "Sampler":
+    def after(cls, task: Task, main: Chained, chains: int, *, resampled: bool) -> Sampler:
         """For a fold or for bootstrap samples: from where the main fit's chains ended, and with their matrices."""
         order = np.arange(chains) % main.job.chains
 

@@ -1,7 +1,7 @@
 """The kinds of question, and the contract that each declares. Declaring a subclass is what lets one be decoded."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 from common.parts import Part
 from common.privacy.accounting import Noise
@@ -9,10 +9,7 @@ from common.protocol.plan import Plan
 from common.protocol.policy import Reason
 from common.values import Array, Value
 
-Sums = TypeVar("Sums", bound=tuple[Array, ...])
-Stated = TypeVar("Stated", bound=Value)
-
-DECLARED: dict[str, type["Question"]] = {}
+DECLARED: dict[str, type[Question]] = {}
 
 
 class Question(Value):
@@ -49,7 +46,7 @@ class Blur(NamedTuple):
     """Whether it adds up to 0 along the first axis."""
 
 
-class Sum(Question, Generic[Sums]):
+class Sum[Sums: tuple[Array, ...]](Question):
     """Answered with arrays that are masked, so that only their sum over the roster can be read.
 
     Its docstring says what the total discloses. With these methods, that is its contract, which a hospital's exit
@@ -77,5 +74,5 @@ class Sum(Question, Generic[Sums]):
         return None
 
 
-class Step(Question, Generic[Stated]):
+class Step[Stated: Value](Question):
     """A step of the protocol, answered in the clear with nothing about patients."""

@@ -7,7 +7,7 @@ from common.models.numbers import Scaling
 from common.models.predictors import LinearModel
 from common.parts import Part
 from common.protocol.plan import Plan
-from common.protocol.questions.kinds import Sum, Sums
+from common.protocol.questions.kinds import Sum
 from common.protocol.questions.preparation import MomentSums, Slice
 from common.values import Array, Floats, Floats32
 
@@ -39,7 +39,7 @@ class Dispersion(Sum[PearsonSum]):
         return ("train",)
 
 
-class _OfSlices(Sum[Sums]):
+class _OfSlices[Sums: tuple[Array, ...]](Sum[Sums]):
     slices: tuple[Slice, ...]
     scaling: Scaling
 

@@ -1,5 +1,6 @@
 """Questions about the patients, before any model exists."""
 
+from collections.abc import Mapping
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, NonNegativeInt
@@ -8,7 +9,7 @@ from common.models.numbers import PredictionInterval, Scaling
 from common.parts import PARTS, Part
 from common.protocol.plan import Plan
 from common.protocol.policy import Reason
-from common.protocol.questions.kinds import Sum
+from common.protocol.questions.kinds import Blur, Sum
 from common.values import Array, Floats, Floats32, Value
 
 
@@ -105,6 +106,31 @@ class Drift(Sum[Flags]):
 
     def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
         return self.parts
+
+
+class Gaps(NamedTuple):
+    squares: Array
+    hospitals: Array
+
+
+class Between(Sum[Gaps]):
+    """Discloses, to about a tenth, how far the hospitals' means lie from the pooled ones in all, and not whose.
+
+    The series are each column, whether each feature is missing, each class, and any number or time of the outcome.
+    """
+
+    means: Floats
+    variances: Floats
+    """0 for a series that is not asked about."""
+
+    def exact_parts(self, plan: Plan) -> tuple[Part, ...]:
+        return ("train",)
+
+    def blur(self, plan: Plan) -> Blur:
+        return Blur("", {"squares": 0.5})
+
+    def precision(self, plan: Plan) -> Mapping[str, int]:
+        return {"squares": 1}
 
 
 class ColumnValues(Value):

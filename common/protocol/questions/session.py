@@ -17,6 +17,7 @@ from common.protocol.questions.kinds import Step
 from common.protocol.questions.resampling import SampleModels
 from common.protocol.questions.survival import Weighing
 from common.protocol.questions.training import Boosting, Fold
+from common.study import Study
 from common.values import AnyArray, Ints, Value, digest_of, pack
 
 Nonce = Annotated[bytes, Field(min_length=16, max_length=16)]
@@ -37,6 +38,20 @@ class Hello(Step[Greeting]):
 
     def statement(self) -> bytes:
         return pack(("hello", self.nonce))
+
+
+class Readiness(Value):
+    checked: bool
+    approved: bool
+
+
+class Propose(Step[Readiness]):
+    """Discloses whether the operator has checked the data against this study, and has approved. No data is read."""
+
+    study: Study
+    plan: Plan | None = None
+    """Once all the hospitals are there."""
+    run: RunId | None = None
 
 
 class Offer(Value):
@@ -113,7 +128,7 @@ class Recap(Step[Done]):
 class Finish(Step[Done]):
     """Discloses nothing. The hospital keeps the model and its own tables, and forgets its keys."""
 
-    model: SavedModel
+    model: SavedModel | None
 
 
 Shared = Annotated[

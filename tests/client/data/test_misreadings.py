@@ -180,7 +180,7 @@ def test_every_key_of_a_column_and_every_pair_takes_effect_or_is_refused(load, k
         try:
             columns = {"x": {key: KEYS[key] for key in chosen}}
             return repr(load({"x": {"type": "number", "unit": "hours"}}, text, admitted="a", columns=columns).values)
-        except (DataError, ValueError):
+        except DataError, ValueError:
             return None
 
     if (both := result(keys)) is not None and not ("unit" in keys and {"factor", "offset"} & set(keys)):

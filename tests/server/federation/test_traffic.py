@@ -71,7 +71,7 @@ def test_every_share_is_masked_and_differs_from_run_to_run(runs):
     kinds = set()
     for (kind, layout, shares), (_, _, again), truth in zip(sums_in(first), sums_in(second), plain, strict=True):
         kinds.add(kind)
-        assert all(map(np.array_equal, add_up(layout, shares), add_up(layout, again)))
+        assert all(map(np.array_equal, add_up(layout, shares), add_up(layout, again), strict=True))
         for share, other, own in zip(shares, again, truth, strict=True):
             assert (np.frombuffer(share, np.uint64) != np.frombuffer(other, np.uint64)).all()
             assert not any((a == b).any() for a, b in zip(add_up(layout, [share]), own, strict=True))
