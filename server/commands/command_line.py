@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -94,6 +95,8 @@ def launch(name: str, task: Callable[[dict[str, Any]], Any]) -> None:
     """Runs the task on the command line's settings, as plain values."""
     sys.argv[1:] = [_quoted(argument, sweep=is_sweep(sys.argv)) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors come back here, and Hydra prints no traceback of its own.
+    # Hydra 1.3 gives an option a help that is no string, which argparse's check of help texts refuses.
+    ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     with _explaining(name, sys.argv[1:]):
         if is_sweep(sys.argv):
             hydra.main(str(CONF), name, version_base="1.3")(lambda config: task(_plain(config)))()

@@ -14,6 +14,7 @@ from common.protocol.policy import FAILED_CHECKS
 from common.protocol.questions.kinds import Question, Step
 from common.protocol.questions.session import Finish, Open, Peers, Total
 from common.protocol.shared_values import SharedValues
+from common.values import Value
 from server.federation.messenger import Declined, Dropped, Messenger, envelope
 from server.federation.transcript import Transcript
 

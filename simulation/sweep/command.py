@@ -18,6 +18,8 @@ _DIED = "Its worker process ended early. Is memory short? hydra.launcher.n_jobs=
 
 
 def _with_sweep_defaults(values: dict[str, Any], typed: set[str]) -> dict[str, Any]:
+    if values["model"]["name"] == "none":
+        raise ConsiliumError("A sweep compares models, and model=none has none. Run it without -m.")
     if values["runtime"] is None and not values["rtt_ms"]:
         values["runtime"] = "inline"
     if "baselines" not in typed and not values["saved_model"]:
