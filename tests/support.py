@@ -190,9 +190,10 @@ RESAMPLED = ["model=glm", "model.penalty=ridge", "bootstrap=20", "imputations=2"
 
 
 def runs_of_other_kinds(folder):
-    """The arguments of runs that ask the questions that classes do not."""
+    """The arguments of runs that ask the questions that a model of classes does not."""
     for kind, model in (("survival", "cox"), ("number", "glm")):
         yield [*study_of(folder, kind, synthetic_table(500, missing=0)), f"model={model}", "bootstrap=20"]
+    yield [*write_study(folder, synthetic_table(500)), "model=none"]
 
 
 def totals(exchanges):

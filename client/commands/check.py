@@ -12,9 +12,10 @@ from client.data.findings import Findings
 from client.data.load import Request, read_site
 from client.data.mapping import DataMapping
 from client.data.patients import Patients
-from client.drafting.lines import GUESS
+from client.drafting.lines import GUESS, OPEN
 from client.gate.proposal import note_check
 from client.site import SITE_FILE, SiteFile
+from common.command import printable
 from common.models.limits import check_study_size
 from common.study import Study
 
@@ -24,8 +25,10 @@ WRONG_UNIT_SHARE = 0.2
 def check_site(folder: Path, study: Study, split_column: str | None = None) -> Patients:
     """If it passes, the coordinator may be told so."""
     patients = check(study, SiteFile.read(folder).data, folder, split_column)
-    if guesses := (folder / SITE_FILE).read_bytes().count(f"{GUESS}:".encode()):
-        print(f"Warning: {folder / SITE_FILE} has {guesses} lines marked `{GUESS}`. Remove each mark once you agree.")
+    lines = (folder / SITE_FILE).read_text(encoding="utf-8-sig").splitlines()
+    if marked := [f"  {printable(line.strip())}" for line in lines if f"{GUESS}:" in line or f"{OPEN}:" in line]:
+        print(f"Warning: nobody has reviewed these lines of {folder / SITE_FILE}. Remove each mark once it is settled.")
+        print("\n".join(marked))
     with suppress(OSError):  # A folder that cannot be written to can still be checked.
         note_check(folder, study)
     return patients

@@ -23,7 +23,12 @@ def redeem(folder: Path, wait_s: float) -> None:
     invitation = Invitation.read(folder / KEPT_INVITATION)
     enrolment, request = Enrolment(invitation, SiteFile.read(folder)), request_from(folder, invitation.name).encode()
     AuditLog(folder).append({"study": "", "run": "", "kind": "Enrol", "outcome": ANSWERED}, request, b"")
-    install(folder, enrolment.certificate_for(request, wait_s), invitation.identity.authority)
+    try:
+        install(folder, enrolment.certificate_for(request, wait_s), invitation.identity.authority)
+    except ConsiliumError as error:
+        if (folder / CERTIFICATE).exists() and not isinstance(error, NobodyThere):  # It can go on as it was.
+            (folder / KEPT_INVITATION).unlink()
+        raise
     (folder / KEPT_INVITATION).unlink()
     log.info("%s has joined.", invitation.name)
 

@@ -39,14 +39,18 @@ def until(condition, failure=lambda: "", patience_s=PATIENCE_S):
 
 
 class Process:
-    def __init__(self, arguments, folder, log, environment=None):
+    def __init__(self, arguments, folder, log, environment=None, typed=None):
+        """`typed` waits at a terminal."""
         self._log = log
+        self._terminal = os.openpty() if typed else ()
+        if typed:
+            os.write(self._terminal[0], typed.encode())
         with log.open("wb") as output:
             self.popen = subprocess.Popen(
                 list(map(str, arguments)),
                 cwd=folder,
                 env=os.environ | ENVIRONMENT | (environment or {}),
-                stdin=subprocess.DEVNULL,
+                stdin=self._terminal[1] if typed else subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
@@ -79,15 +83,18 @@ class Process:
         if self.popen.returncode is None:
             self.signal(signal.SIGKILL)
             self.popen.wait()
+        for descriptor in self._terminal:
+            os.close(descriptor)
+        self._terminal = ()
 
 
 class Processes:
     def __init__(self, folder):
         self.folder, self._started = folder, []
 
-    def start(self, *arguments, folder=None, environment=None):
+    def start(self, *arguments, folder=None, **options):
         log = self.folder / f"process{len(self._started)}.log"
-        self._started.append(Process(arguments, folder or self.folder, log, environment))
+        self._started.append(Process(arguments, folder or self.folder, log, **options))
         return self._started[-1]
 
     def module(self, name, *arguments, before="", **options):

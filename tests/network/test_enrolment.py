@@ -40,7 +40,8 @@ def test_from_enrolment_to_a_report_under_the_default_policy_and_on_to_the_next_
         hospitals = {name: client(name) for name in NAMES}
 
         for model in ("glm", "logistic"):
-            assert "north, south, west each decline: it has not approved" in server(study, f"model={model}", code=1)
+            declined = server(study, f"model={model}", "approval_s=0", code=1)
+            assert "north, south, west each decline: it has not approved" in declined
             for approving in [client(name, "approve", "--yes") for name in NAMES]:
                 assert "Approved." in approving.ends()
             server(study, f"model={model}", f"out={model}")
