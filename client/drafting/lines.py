@@ -21,7 +21,7 @@ def flow(value: Any) -> str:
     return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=1 << 30).strip()
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
@@ -29,10 +29,10 @@ def line(
     key: str, value: Any, guesses: list[str] | None = None, questions: list[str] | None = None, indent: int = 0
 ) -> str:
     marks = "".join(
-        f"  {mark}: {_one_line('; '.join(texts))}" for mark, texts in ((GUESS, guesses), (OPEN, questions)) if texts
+        f"  {mark}: {one_line('; '.join(texts))}" for mark, texts in ((GUESS, guesses), (OPEN, questions)) if texts
     )
     return f"{' ' * indent}{flow(key)}: {flow(value)}{marks}"
 
 
 def comment(text: str, indent: int = 0) -> str:
-    return f"{' ' * indent}# {_one_line(text)}"
+    return f"{' ' * indent}# {one_line(text)}"

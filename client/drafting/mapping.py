@@ -106,11 +106,11 @@ def _meaning(text: str, name: str, levels: tuple[str, ...], column: Profile) -> 
         alike = [
             one
             for one in levels
-            if one != OTHER and (plain(one).startswith(plain(text)) or plain(text).startswith(plain(one)))
+            if plain(one) != OTHER and (plain(one).startswith(plain(text)) or plain(text).startswith(plain(one)))
         ]
     if len(alike) == 1:
         return alike[0]
-    return OTHER if OTHER in levels and column.spellings[text] < COMMON else None
+    return next((one for one in levels if plain(one) == OTHER and column.spellings[text] < COMMON), None)
 
 
 class _Entry:
@@ -198,6 +198,9 @@ def mapping_lines(study: Study, file: str, columns: list[Profile], ids: Profile 
             if ids
             else comment(f"id: NAME  {OPEN}: the column with each person's id", 2)
         )
+    stays = [one for one in columns if vocabulary.names_a_stay(one.name) and one.is_unique and one is not ids]
+    if study.id and ids and stays and len(ids.spellings) < len(ids.cells):
+        yield line("stay", stays[0].name, ["each stay's id"], indent=2)
     if study.censored == "error" and any(
         single[name].type == "number" and one.has_bounds for name, one in found.items()
     ):

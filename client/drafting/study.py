@@ -7,7 +7,7 @@ from typing import Any
 from client.data.numbers import as_number
 from client.data.table import fold, plain
 from client.drafting import vocabulary
-from client.drafting.lines import GUESS, OPEN, comment, line
+from client.drafting.lines import GUESS, OPEN, comment, line, one_line
 from client.drafting.profile import COMMON, Profile
 from common.command import printable
 
@@ -27,7 +27,7 @@ def _levels(column: Profile) -> list[str]:
         (level for level, count in meant.items() if count >= COMMON), key=lambda one: (as_number(one) or 0, plain(one))
     )
     needs_other = len(common) < max(len(meant), 2) and OTHER not in map(plain, common)
-    return [printable(level) for level in common] + [OTHER] * needs_other
+    return [one_line(level) for level in common] + [OTHER] * needs_other
 
 
 def _why_left_out(column: Profile) -> str | None:
@@ -43,7 +43,7 @@ def _why_left_out(column: Profile) -> str | None:
 def _variable(column: Profile, taken: set[str]) -> str:
     name = column.bare_name if re.fullmatch(r"\w+", column.bare_name) else "_".join(vocabulary.words(column.bare_name))
     name = (name or "variable")[:100]
-    while fold(name) in taken and name != column.name:
+    while fold(name) in taken and fold(name) != fold(column.name):
         name += "_2"
     taken.add(fold(name))
     keys: dict[str, Any] = {"type": column.kind}

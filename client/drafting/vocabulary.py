@@ -4,49 +4,15 @@ import re
 
 from client.data.table import plain
 
-NO_VALUE_WORDS = frozenset(
-    [
-        "?",
-        ".",
-        "-",
-        "--",
-        "n/a",
-        "n.a.",
-        "n.a",
-        "nan",
-        "null",
-        "missing",
-        "unknown",
-        "unk",
-        "nd",
-        "n.d.",
-        "nk",
-        "k.a.",
-        "unbekannt",
-        "inconnu",
-        "desconocido",
-    ]
+
+def _set_of(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NO_VALUE_WORDS = _set_of(
+    "? . - -- n/a n.a. n.a nan null missing unknown unk nd n.d. nk k.a. unbekannt inconnu desconocido"
 ) | {"not done", "not recorded", "not known", "not available"}
-YES = frozenset(
-    [
-        "ja",
-        "j",
-        "oui",
-        "si",
-        "sí",
-        "sim",
-        "是",
-        "t",
-        "x",
-        "present",
-        "positive",
-        "pos",
-        "dead",
-        "died",
-        "deceased",
-        "expired",
-    ]
-)
+YES = _set_of("ja j oui si sí sim 是 t x present positive pos dead died deceased expired")
 NO = frozenset(
     ["nein", "nee", "non", "não", "nao", "否", "f", "absent", "negative", "neg", "alive", "survived", "living"]
 )
@@ -77,42 +43,11 @@ _PERSON = re.compile(
     r"|mrn|patient|subject|obs|patientennummer"
 )
 _SITE = re.compile(r"(hospital|hosp|site|cent(er|re)|clinic|klinik) ?(id|num|number|no|code|name)?")
-_IDENTIFYING = frozenset(
-    [
-        "id",
-        "mrn",
-        "name",
-        "surname",
-        "firstname",
-        "lastname",
-        "vorname",
-        "nachname",
-        "initials",
-        "address",
-        "street",
-        "zip",
-        "postcode",
-        "plz",
-        "city",
-        "town",
-        "phone",
-        "email",
-        "ssn",
-        "nhs",
-        "passport",
-        "insurance",
-        "doctor",
-        "physician",
-        "surgeon",
-        "consultant",
-        "nurse",
-        "dob",
-        "birth",
-        "birthdate",
-        "born",
-        "room",
-        "bed",
-    ]
+_ID_OF_SOMETHING = re.compile(r"(patient|person|stay|visit|encounter|admission|episode|case|ward|sample)id$")
+_IDENTIFYING = _set_of(
+    "id mrn name surname firstname lastname vorname nachname initials address street zip postcode plz city town "
+    "phone email ssn nhs passport insurance doctor physician surgeon consultant nurse dob birth birthdate born "
+    "room bed"
 )
 _OUTCOMES = ("outcome", "death", "event", "status", "severity", "y")
 
@@ -134,12 +69,17 @@ def names_a_person(name: str) -> bool:
     return bool(_PERSON.fullmatch(" ".join(words(name))))
 
 
+def names_a_stay(name: str) -> bool:
+    return bool(re.search(r"(stay|admission|hadm|episode)(id|no|nr|number)$", "".join(words(name))))
+
+
 def names_a_site(name: str) -> bool:
     return bool(_SITE.fullmatch(" ".join(words(name))))
 
 
 def may_identify(name: str) -> bool:
-    return bool(_IDENTIFYING & {*words(name), "".join(words(name))}) or names_a_person(name)
+    whole = "".join(words(name))
+    return bool(_IDENTIFYING & {*words(name), whole} or _ID_OF_SOMETHING.search(whole)) or names_a_person(name)
 
 
 def rank_as_outcome(name: str) -> int:

@@ -102,7 +102,7 @@ def test_three_hospitals_reach_a_report_in_fourteen_commands_with_one_file_each_
     assert patients["n"] == len(pooled) and patients["outcome"]["yes"] == pooled["died"].sum()
     assert patients["variables"]["creatinine"]["mean"] == pytest.approx(creatinine.mean(), abs=2e-3)
     assert patients["variables"]["creatinine"]["missing"] == creatinine.isna().sum()
-    assert patients["variables"]["sex"]["levels"]["male"] == (pooled["sex"] == "male").sum()
+    assert patients["variables"]["sex"]["counts"]["male"] == (pooled["sex"] == "male").sum()
     assert {one["name"] for one in results["differences"] if one["differs"] and one["of"] == "values"} == {"age"}
     assert "Between hospitals" in (out / "report.html").read_text()
     keys = {path.read_bytes().splitlines()[2] for name in SIZES for path in (tmp_path / name).rglob("identity.key")}
