@@ -29,9 +29,13 @@ def _reads(plan: Plan, patients: int) -> Iterator[str]:
     form = "a number" if study.outcome.type == "number" else "one of"
     yield f"  the outcome, as {form}: {', '.join(study.classes)}{'; and its time' * bool(study.outcome.time)}"
     for name, variable in study.all_variables.items():
-        source = f"worked out as {variable.when}" if variable.when else variable.type
+        source = f"worked out as {variable.when}" if variable.when else variable.from_events or variable.type
         use = ", only to select patients or find the outcome" if name not in study.variables else ""
         yield f"  {name} ({source}{use})"
+    if study.index:
+        which = "the first" if study.index.first else "each"
+        yield f"  its patients are those with {study.index.code_set}, and days count from {which}"
+    yield from (f"  {name} is {codes}" for name, codes in study.code_sets.items())
     yield from (f"  it includes only patients with {rule}" for rule in study.include.values())
     yield from (f"  it leaves out patients with {rule}" for rule in study.exclude.values())
     yield from (f"  it reports on the subgroup {name}: {rule}" for name, rule in study.subgroups.items())
@@ -85,7 +89,8 @@ def _roster(plan: Plan, approval: Approval, site: Site) -> Iterator[str]:
 
 def _who_sees_what(plan: Plan, approval: Approval) -> Iterator[str]:
     yield "\nThe coordinator learns sums over the training hospitals, and over all of them:"
-    of_models = "" if plan.settings.describes else ", model updates, errors and SHAP totals"
+    of_models = ", its quantiles, any life tables"
+    of_models += "" if plan.settings.describes else ", model updates, errors and SHAP totals"
     yield f"counts, means, the spread of each number{of_models}."
     if not approval.exact:
         yield "Of training patients it learns only sums with noise added."
@@ -218,4 +223,4 @@ def approve(
         if sys.stdin.readline().strip().lower() != "yes":
             raise ConsiliumError("Not approved. Answer yes at the prompt, or pass --yes.")
     record(folder, approval)
-    print("\nApproved. A coordinator that is waiting starts the run once all have.")
+    print("\nApproved. If the coordinator is waiting with this very run, it starts once all have.")

@@ -45,7 +45,7 @@ def check(study: Study, mapping: DataMapping, base: Path, split_column: str | No
     console.print(f"Study {study.name}", style="bold")
     console.print(_rows(study, patients))
     console.print(_variables(study, patients, findings))
-    for what, count in findings.notes.items():
+    for what, count in (+findings.notes).items():
         console.print(f"Note: {what}: {count:,}", soft_wrap=True)
     for doubt in dict.fromkeys(findings.doubts):
         console.print(f"Warning: {doubt}", style="yellow", soft_wrap=True)

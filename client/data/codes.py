@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from client.data.findings import Findings
-from client.data.numbers import as_number
+from client.data.labels import as_levels
+from client.data.numbers import as_number, by_prefix
 from client.data.table import RawColumn, Unreadable, listing, plain
 from common.errors import DataError
 from common.values import FloatArray
@@ -63,13 +64,20 @@ def read_codes(
                 f"{listing(levels, len(levels))}.{close_name(level, levels)}"
             )
         own[text] = index
-    known.insert(0, _Spellings(own))
+    explained = _Spellings(own)
+    meant = _Spellings(
+        {text: index for text, index in own.items() if index != _MISSING and text in cells.labels.values()}
+    )
+    cells = as_levels(
+        cells, lambda text: _look_up(text, [meant, *known]) is not None, lambda text: explained.get(text) is not None
+    )
+    known.insert(0, explained)
     has_commas = (cells.table.source.decimal or cells.table.decimal) == "comma"
 
     def read(text: str) -> float:
         if has_commas:
             text = re.sub(r"^(\d+),000$", r"\1", text)
-        if (index := _look_up(text, known)) is None:
+        if (index := _look_up(text, known)) is None and (index := by_prefix(text, own)) is None:
             fix = "Say what it means under `values`, or list it under `missing`."
             raise Unreadable(f"is none of {listing(levels, len(levels))}. {fix}")
         return math.nan if index == _MISSING else index

@@ -1,7 +1,8 @@
 """The rows of a query, a batch at a time. The query goes to the driver as written, and nothing is committed."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -17,39 +18,46 @@ from common.errors import DataError
 BATCH = 20_000
 
 
-def read_query(source: Source, base: Path, wanted: Collection[str]) -> RawTable:
-    label = f"the query {' '.join(str(source.query).split())[:50]!r}"
+@contextmanager
+def connected(
+    database: str | None, password_env: str | None, base: Path, failure: str
+) -> Iterator[sqlalchemy.Connection]:
+    """Its results are streamed."""
     try:
-        engine = sqlalchemy.create_engine(_url(source, base), poolclass=sqlalchemy.NullPool)
+        engine = sqlalchemy.create_engine(_url(database, password_env, base), poolclass=sqlalchemy.NullPool)
         with engine.connect() as connection:
-            streaming = connection.execution_options(no_parameters=True, stream_results=True, max_row_buffer=BATCH)
-            result = streaming.exec_driver_sql(str(source.query))
-            header, count = list(result.keys()), 0
-            chunks: dict[int, list[pa.Array]] = {at: [] for at, name in enumerate(header) if fold(name) in wanted}
-            for rows in result.partitions(BATCH):
-                count += len(rows)
-                require_cells(label, count, len(chunks))
-                for at, column in chunks.items():
-                    column.append(text_array([row[at] for row in rows], source, label, header[at]))
+            yield connection.execution_options(stream_results=True, max_row_buffer=BATCH)
     except ImportError as error:
         raise DataError(f"The database's driver is not installed: {error}. Install it with pip.") from None
     except (sqlalchemy.exc.SQLAlchemyError, ValueError) as error:
-        raise DataError(f"Cannot run {label}: {getattr(error, 'orig', error)}") from None
+        raise DataError(f"{failure}: {getattr(error, 'orig', error)}") from None
+
+
+def read_query(source: Source, base: Path, wanted: Collection[str]) -> RawTable:
+    label = f"the query {' '.join(str(source.query).split())[:50]!r}"
+    with connected(source.database, source.password_env, base, f"Cannot run {label}") as connection:
+        result = connection.execution_options(no_parameters=True).exec_driver_sql(str(source.query))
+        header, count = list(result.keys()), 0
+        chunks: dict[int, list[pa.Array]] = {at: [] for at, name in enumerate(header) if fold(name) in wanted}
+        for rows in result.partitions(BATCH):
+            count += len(rows)
+            require_cells(label, count, len(chunks))
+            for at, column in chunks.items():
+                column.append(text_array([row[at] for row in rows], source, label, header[at]))
     columns = {at: pa.chunked_array(column, pa.string()) for at, column in chunks.items()}
     return RawTable(label, source, header, columns, np.arange(count) + 1, "point")
 
 
-def _url(source: Source, base: Path) -> sqlalchemy.URL:
-    if source.database is None:
+def _url(database: str | None, password_env: str | None, base: Path) -> sqlalchemy.URL:
+    if database is None:
         raise DataError("`query` needs `database`: the path of a SQLite file, or a SQLAlchemy URL.")
-    is_url = "://" in source.database
-    url = sqlalchemy.make_url(source.database) if is_url else sqlalchemy.URL.create("sqlite", database=source.database)
+    url = sqlalchemy.make_url(database) if "://" in database else sqlalchemy.URL.create("sqlite", database=database)
     if url.get_backend_name() == "sqlite":
         path = existing(base / Path(url.database or "").expanduser()).resolve()
         return url.set(database=path.as_uri(), query={"uri": "true", **_sqlite_mode(path)})
-    if source.password_env and source.password_env not in os.environ:
-        raise DataError(f"The environment variable {source.password_env}, which `password_env` names, is not set.")
-    return url.set(password=os.environ[source.password_env]) if source.password_env else url
+    if password_env and password_env not in os.environ:
+        raise DataError(f"The environment variable {password_env}, which `password_env` names, is not set.")
+    return url.set(password=os.environ[password_env]) if password_env else url
 
 
 def _sqlite_mode(path: Path) -> dict[str, str]:

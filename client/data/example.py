@@ -1,6 +1,6 @@
 """A study's example mapping. It comes from another party, so it never chooses what a hospital reads."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,19 @@ from common.errors import ConsiliumError
 from common.study import Study
 from common.yamlfile import close_name, explain
 
-PLACES = ("file", "member", "database", "query", "password_env")
-TABLES = ("joins", "measurements")
+PLACES: tuple[str, ...] = (
+    "file",
+    "member",
+    "database",
+    "query",
+    "password_env",
+    "dictionary",
+    "vocabulary",
+    "omop",
+    "fhir",
+)
+PLACES += ("database_schema", "cohort")
+TABLES = ("joins", "measurements", "events")
 
 
 def with_example(study: Study, mapping: DataMapping) -> DataMapping:
@@ -38,10 +49,10 @@ def with_example(study: Study, mapping: DataMapping) -> DataMapping:
 def example_mappings(study: Study, data: Path) -> tuple[Path, dict[str | None, DataMapping]]:
     """The folder to read from, and the mapping of each hospital in it, or of the pooled data under None."""
     shared, sites = _parts(study)
-    if not data.is_dir() or (not sites and "file" not in shared and parquet_parts(data)):
+    if not data.is_dir() or (not sites and not {"file", "omop", "fhir"} & shared.keys() and parquet_parts(data)):
         own = [site for site in sites.values() if site.get("file") == data.name]
         layout = own[0] if len(own) == 1 else shared
-        if data.exists() and any(layout.get(key) for key in TABLES):
+        if data.exists() and any(layout.get(key) for key in (*TABLES, "omop", "fhir", "dictionary")):
             raise ConsiliumError(
                 f"The data of the study {study.name} is several tables. Give their folder, not {data}."
             )
@@ -49,16 +60,33 @@ def example_mappings(study: Study, data: Path) -> tuple[Path, dict[str | None, D
         return data.parent, {
             None: _validated(study, _spellings(layout) | {"file": data.name, "member": layout.get("member")})
         }
-    if not sites and "file" not in shared:
+    if not sites and not {"file", "omop", "fhir"} & shared.keys():
         raise ConsiliumError(f"{data} is a folder, but the study {study.name} has no `example` of one. Give the file.")
 
     layouts: Iterable[tuple[str | None, dict[str, Any]]] = sites.items() if sites else [(None, shared)]
     mappings = {site: _validated(study, layout) for site, layout in layouts}
-    for table in (table for mapping in mappings.values() for table in mapping.tables):
-        file = Path(table.file or "..")
-        if file.anchor or ".." in file.parts or str(file).startswith("~") or "\0" in str(file):
+    for place in (place for mapping in mappings.values() for place in _places(mapping)):
+        file = Path(place)
+        is_no_folder = (
+            place in (name for one in mappings.values() for name in one.warehouses) and not (data / file).is_dir()
+        )
+        if (
+            file.anchor
+            or ".." in file.parts
+            or place.startswith("~")
+            or "\0" in place
+            or "://" in place
+            or is_no_folder
+        ):
             raise ConsiliumError(f"The example of the study {study.name} may name only files inside {data}.")
     return data, mappings
+
+
+def _places(mapping: DataMapping) -> Iterator[str]:
+    for table in mapping.tables:
+        yield from table.warehouses or [table.file or ".."]
+        yield from filter(None, [table.dictionary])
+    yield from filter(None, [mapping.vocabulary])
 
 
 def _parts(study: Study) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

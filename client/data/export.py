@@ -8,25 +8,33 @@ import numpy as np
 
 from client.data.findings import Findings
 from client.data.links import Ids, Link
-from client.data.mapping import DataMapping, Join, Measurements, Source, Timed
+from client.data.mapping import DataMapping, Events, Join, Measurements, Observed, Source, Timed
 from client.data.sources import read_table
 from client.data.table import Indices, Mask, RawColumn, RawTable, no_column, row_list
 from client.data.times import Instants, read_moments, time_cells
 from common.errors import DataError
+from common.values import FloatArray
 
 
 class Export:
     """The patient table has a row for each stay or, if it has `time`, for each draw."""
 
     def __init__(
-        self, mapping: DataMapping, base: Path, id_column: str | None, names: Collection[str], findings: Findings
+        self,
+        mapping: DataMapping,
+        base: Path,
+        id_column: str | None,
+        names: Collection[str],
+        findings: Findings,
+        made: RawTable | None = None,
     ) -> None:
+        """`made` is the patient table, if a warehouse has made it."""
         self.mapping, self.findings = mapping, findings
         self._id_column = mapping.id or id_column
         tables = []
         for source in mapping.tables:
             with findings.gathering():
-                tables.append(self._read(source, base, names))
+                tables.append(made if made and source is mapping else self._read(source, base, names))
         if len(tables) < len(mapping.tables):
             findings.raise_problems()
         self.table = tables[0]
@@ -40,11 +48,16 @@ class Export:
         self.count = self.own.count
         self.unmatched: Mask = np.zeros(self.count, bool)
         self.links: list[Link] = [self.own]
-        joined: list[Join | Measurements] = [*mapping.joins, *mapping.measurements]
+        joined: list[Join | Measurements | Events] = [*mapping.joins, *mapping.measurements, *mapping.events]
         for table, source in zip(tables[1:], joined, strict=True):
             self.links.append(Link(table, np.arange(0), np.arange(0), self.count))
             with findings.gathering():
                 self.links[-1] = self._join(table, source)
+        self.links, self.event_links = (
+            self.links[: len(tables) - len(mapping.events)],
+            self.links[len(tables) - len(mapping.events) :],
+        )
+        self.worked_out: dict[str, FloatArray] = {}  # by variable, from coded events
         self.admitted: Instants | None = None
         with findings.gathering():
             self.admitted = self.moments(mapping.admitted, "admitted") if mapping.admitted else None
@@ -86,12 +99,17 @@ class Export:
         mapping = self.mapping
         if source.query and not source.database:
             source = source.model_copy(update={"database": mapping.database, "password_env": mapping.password_env})
-        keys = [source.id, self._id_column, mapping.stay, *mapping.admitted, *(mapping.order or ())]
+        keys = [source.id, self._id_column, mapping.stay, *mapping.admitted, *(mapping.order or ()), *source.row_label]
+        keys += [mapping.observed.start, mapping.observed.end] if isinstance(mapping.observed, Observed) else []
+        if isinstance(source, Events):
+            keys, names = [*keys, *source.code, source.system_column, *source.time, *source.recorded], ()
         if isinstance(source, Timed):
             keys += [*source.time, source.name, source.value, source.unit]
         if isinstance(source, Measurements) and source.name:
             names = ()
-        return read_table(source, base, {*names, *filter(None, keys)}, self.findings)
+        return read_table(
+            source, base, {*names, *filter(None, keys)}, self.findings, source.id or mapping.stay or self._id_column
+        )
 
     def _ids(self, column: str | None, key: str) -> Ids | None:
         if column is not None:
@@ -102,17 +120,17 @@ class Export:
     def _link_own_rows(self) -> Link:
         rows = np.arange(len(self.table.rows))
         self.rows: Indices = self.table.rows  # [stays] the first row of each
-        if not (self.mapping.time or self.mapping.id_on_first_row):
+        if not (self.mapping.time or self.mapping.id_on_first_row or self.table.source.row_label):
             return Link(self.table, rows, rows, len(rows), one_to_one=True)
         if (key := self.stay or self.person) is None:
             self.findings.raise_problems()
-            raise DataError(f"{self.table.label} has a row for each draw, so `id` must name the column of ids.")
+            raise DataError(f"{self.table.label} has several rows for a patient, so `id` must name the column of ids.")
         first = np.unique(key.codes, return_index=True)[1]  # codes rise in order of first appearance
         self.rows = self.table.rows[first]
         self.person, self.stay = (ids and ids.take(first) for ids in (self.person, self.stay))
         return Link(self.table, rows, key.codes, len(first))
 
-    def _join(self, table: RawTable, source: Join | Measurements) -> Link:
+    def _join(self, table: RawTable, source: Join | Measurements | Events) -> Link:
         by_stay = source.per == "stay" and self.mapping.stay
         column, ids = (self.mapping.stay, self.stay) if by_stay else (self._id_column, self.person)
         if column is None or ids is None:

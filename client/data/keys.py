@@ -5,10 +5,11 @@ from pathlib import Path
 
 from client.data.mapping import ONLY_FOR, ColumnMapping, DataMapping, Source, Timed, pattern_fault
 from common.study import Study
+from common.study.code_sets import BUILT_IN, DEATH
 from common.study.variables import Variable
 from common.yamlfile import close_name
 
-_FOR_NUMBERS = ("unit", "factor", "offset", "censored")
+_FOR_NUMBERS = ("part", "unit", "factor", "offset", "censored")
 _FOR_DATES = ("since_admission", "before_admission")
 
 
@@ -37,6 +38,8 @@ def _column_faults(where: str, column: ColumnMapping, variable: Variable) -> Ite
     elif dated:
         why = f"with `{dated[0]}` the column holds dates. Remove it, or export the number itself."
         yield from _no_effect(where, _given(column, "values", *_FOR_NUMBERS), why)
+    if variable.type == "series":
+        yield from _no_effect(where, _given(column, "row"), "a series is read from all rows.")
     if both := set(column.values) & set(column.missing or ()):
         yield f"{where}: {min(both)!r} is under both `values` and `missing`."
 
@@ -49,12 +52,43 @@ def column_faults(mapping: DataMapping, known: Mapping[str, Variable]) -> Iterat
             yield f"columns.{name}: the study has no such variable.{close_name(name, known)}"
 
 
+def code_faults(mapping: DataMapping, study: Study) -> Iterator[str]:
+    series = (name for name, one in study.all_variables.items() if one.type == "series" and not one.codes)
+    known = [*study.code_sets, *BUILT_IN, *series]
+    for name in (*mapping.codes, *(table.all_are for table in mapping.events if table.all_are)):
+        if name not in known:
+            yield f"{name}: the study has no such code set.{close_name(name, known)}"
+    if DEATH in mapping.codes:
+        yield "codes.death: a death has no code. Name its table under `events`, with `all_are: death`."
+    pair = [name for name in study.outcome.followed if study.outcome.time and study.all_variables[name].event_set]
+    if 0 < len(mapped := mapping.columns.keys() & pair) < len(pair) and (mapping.warehouses or mapping.events):
+        yield f"columns.{min(mapped)}: take all of the outcome from columns, or all of it from events."
+
+
+def _warehouse_faults(own: DataMapping) -> Iterator[str]:
+    if own.warehouses:
+        keys = [key for key in Timed.model_fields if key not in ("id", "password_env", "database", "dates", "decimal")]
+        yield from _no_effect(
+            "data", _given(own, *keys, "stay", "admitted"), "the study's `index` makes the patient table."
+        )
+    elif not own.events:
+        yield from _no_effect(
+            "data", _given(own, "observed", "codes", "systems", "vocabulary"), "there are no `events`."
+        )
+    if not own.omop:
+        yield from _no_effect("data", _given(own, "database_schema", "cohort", "source_codes"), "there is no `omop`.")
+    if own.observed == "encounters" and not own.fhir:
+        yield "`observed: encounters` is for a FHIR export."
+
+
 def _table_faults(table: Source, base: Path, shares_its_database: bool) -> Iterator[str]:
     kind, where = table.kind(base), table.file or "query"
     unsuited = [key for key, kinds in ONLY_FOR.items() if kind not in kinds]
     yield from _no_effect(where, _given(table, *unsuited), f"this is a {'text file' if kind == 'text' else kind}.")
     if kind == "text" and table.path(base).suffix.lower() != ".zip":
         yield from _no_effect(where, _given(table, "member"), "this is no zip file.")
+    if isinstance(table, Timed) and table.times in (None, "elapsed", "clock"):
+        yield from _no_effect(where, _given(table, "time_values"), "`times` names no unit for them.")
     if fault := pattern_fault(table.dates or ""):
         yield f"{where}: `dates: {table.dates}` cannot be right, since {fault}"
     if table.file and not shares_its_database:
@@ -68,7 +102,8 @@ def _table_faults(table: Source, base: Path, shares_its_database: bool) -> Itera
 def table_faults(own: DataMapping, whole: DataMapping, study: Study, base: Path) -> Iterator[str]:
     """Of the keys in the site file itself. Those that it takes from the study's example may be for other files."""
     borrowed = any(table.query and not table.database for table in own.tables[1:])
-    for table in own.tables:
+    yield from _warehouse_faults(own)
+    for table in own.tables[bool(own.warehouses) :]:
         yield from _table_faults(table, base, table is own and borrowed)
     if not whole.time:
         keys = [key for key in Timed.model_fields if key not in Source.model_fields]

@@ -142,6 +142,16 @@ class Ids:
         return keys[self.codes]
 
 
+def paired(of_rows: Indices, of_stays: Indices, people: int) -> tuple[Indices, Indices]:
+    """Each row with each stay of its person, given whose the rows and the stays are."""
+    sizes, by_person = np.bincount(of_stays, minlength=people), np.argsort(of_stays, kind="stable")
+    copies, ends = sizes[of_rows], np.cumsum(sizes)[of_rows]
+    if sizes.max(initial=0) == 1:
+        return (rows := np.flatnonzero(copies)), by_person[ends[rows] - 1]
+    places = np.arange(copies.sum()) + np.repeat(ends - np.cumsum(copies), copies)
+    return np.repeat(np.arange(len(of_rows)), copies), by_person[places]
+
+
 @dataclass(frozen=True)
 class Link:
     """Pairs of a table's row and a stay. A person's row is paired with each of that person's stays."""
@@ -167,13 +177,13 @@ class Link:
         if len(rows) < len(codes):
             _require_no_near_miss(cells, own.distinct, stay_ids.distinct)
         findings.note(f"{table.label}: rows left out, whose id is not in the patient table", len(codes) - len(rows))
-        codes, by_code = codes[rows], np.argsort(stay_ids.codes, kind="stable")
-        if len(by_code) == len(stay_ids.distinct):
-            return cls(table, rows, by_code[codes], len(by_code))
-        sizes = np.bincount(stay_ids.codes, minlength=len(stay_ids.distinct))
-        copies, ends = sizes[codes], np.cumsum(sizes)[codes]
-        places = np.arange(copies.sum()) + np.repeat(ends - np.cumsum(copies), copies)
-        return cls(table, np.repeat(rows, copies), by_code[places], len(by_code))
+        pairs, stays = paired(codes[rows], stay_ids.codes, len(stay_ids.distinct))
+        return cls(table, rows[pairs], stays, len(stay_ids.codes))
+
+    def only(self, rows: Mask) -> Link:
+        """These rows of its table."""
+        kept = rows[self.rows]
+        return Link(self.table, self.rows[kept], self.stays[kept], self.count)
 
     @property
     def matched(self) -> Mask:

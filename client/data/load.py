@@ -14,7 +14,7 @@ from client.data.columns import Spelling
 from client.data.example import example_mappings, with_example
 from client.data.export import Export
 from client.data.findings import Findings
-from client.data.keys import column_faults, table_faults
+from client.data.keys import code_faults, column_faults, table_faults
 from client.data.limits import MAX_VALUES
 from client.data.links import Ids
 from client.data.mapping import DataMapping
@@ -24,7 +24,6 @@ from client.data.outcome import (
     require_sound_outcome,
     response_of,
     with_flags,
-    with_sources,
 )
 from client.data.patients import Patients
 from client.data.selection import check_parts, repeated_rows, select
@@ -110,14 +109,14 @@ def read_site(study: Study, own: DataMapping, base: Path, request: Request, find
 def read_patients(study: Study, mapping: DataMapping, base: Path, request: Request, findings: Findings) -> Patients:
     """Reads on past every problem that it can, so the result is sound only if the findings hold none."""
     variables = needed_variables(study, request.for_prediction, request.only)
+    findings.problems += code_faults(mapping, study)
     spellings = [
         Spelling.of(name, variable, study, mapping) for name, variable in variables.items() if not variable.when
     ]
     findings.problems += column_faults(mapping, needed_variables(study, for_prediction=False))
     names = [name for spelling in spellings for name in spelling.names]
-    export = Export(
-        mapping, base, study.id, [*names, *filter(None, [request.split_column, request.site_column])], findings
-    )
+    names += filter(None, [request.split_column, request.site_column])
+    export = _export(study, mapping, base, spellings, names, findings)
     export.unmatched_problems()
     if export.count * len(study.features) > MAX_VALUES:
         raise DataError(
@@ -130,7 +129,9 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     single = [each for each in spellings if each.variable.type != "series"]
     columns, as_written = _patient_columns(export, single, homes, sites, deciding_outcome(study))
     if request.at_a_site and not request.for_prediction:
-        _require_no_blank_column(export, [each for each in single if each.name in homes])
+        _require_no_blank_column(
+            export, [each for each in single if each.name in homes.keys() - export.worked_out.keys()]
+        )
     repeated = repeated_rows(export, sites, [*columns.values(), *([] if parts is None else [parts])])
     if study.time_series and (series := [spelling for spelling in spellings if spelling.variable.type == "series"]):
         with findings.gathering():
@@ -166,6 +167,32 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
         excluded=excluded,
         response=response,
     )
+
+
+def _export(
+    study: Study, mapping: DataMapping, base: Path, spellings: Sequence[Spelling], names: list[str], findings: Findings
+) -> Export:
+    """With its coded events worked out. A hospital may have any of those as a column already."""
+    has_events, cohort = mapping.warehouses or mapping.events, None
+    coded = {
+        one.name: one.variable
+        for one in spellings
+        if has_events and one.variable.event_set and one.name not in mapping.columns
+    }
+    if mapping.warehouses:
+        from client.data.warehouses.cohort import read_cohort
+
+        cohort = read_cohort(study, mapping, base, spellings, coded, names, findings)
+    export = Export(
+        cohort.mapping if cohort else mapping, base, study.id, names, findings, cohort.table if cohort else None
+    )
+    export.links += cohort.measurements if cohort else []
+    if coded:
+        from client.data.events.variables import event_columns
+
+        history, observed = (cohort.history, cohort.observed) if cohort else ({}, None)
+        export.worked_out = event_columns(study, coded, export, base, history, observed)
+    return export
 
 
 def _patient_columns(
@@ -224,7 +251,7 @@ def needed_variables(study: Study, for_prediction: bool, only: Collection[str] |
     if not for_prediction:
         column = study.outcome.type == "classes" and study.outcome.column
         return study.all_variables | ({column: Variable(type="category", levels=study.classes)} if column else {})
-    needed = with_sources(study, study.variables if only is None else only)
+    needed = study.with_sources(study.variables if only is None else only)
     return {name: variable for name, variable in study.all_variables.items() if name in needed}
 
 

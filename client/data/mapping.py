@@ -7,13 +7,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from common.study.code_sets import CodeSet, Domain
 from common.study.variables import Censored
 from common.yamlfile import YamlSection
 
 TimeUnit = Literal["seconds", "minutes", "hours", "days", "years"]
-Kind = Literal["text", "workbook", "Parquet", "database"]
+Kind = Literal["text", "workbook", "Parquet", "database", "statistics file", "warehouse"]
 
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
+STATISTICS = (".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt")
 ONLY_FOR: dict[str, tuple[Kind, ...]] = {
     "sheet": ("workbook",),
     "header": ("text", "workbook"),
@@ -21,6 +23,7 @@ ONLY_FOR: dict[str, tuple[Kind, ...]] = {
     "separator": ("text",),
     "encoding": ("text",),
     "member": ("text",),
+    "dictionary": ("text", "workbook", "statistics file"),
 }
 
 
@@ -34,6 +37,10 @@ def parquet_parts(folder: Path) -> list[Path]:
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
+
+
+def _always(value: Any) -> Any:
+    return {} if value == "always" else value
 
 
 def _ratio(value: Any) -> Any:
@@ -94,6 +101,8 @@ class ColumnMapping(YamlSection):
     offset: Ratio = 0.0
     since_admission: TimeUnit | None = None
     before_admission: TimeUnit | None = None
+    part: int | None = Field(None, ge=1)
+    row: Texts = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -126,6 +135,8 @@ class Source(YamlSection):
     dates: Annotated[str, AfterValidator(_dates)] | None = None
     id: str | None = None
     id_on_first_row: bool = False
+    dictionary: str | None = None
+    row_label: Texts = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -134,17 +145,25 @@ class Source(YamlSection):
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
-        if bool(self.file) == bool(self.query):
-            raise ValueError("give either `file`, or `database` and `query`.")
+        if len([place for place in (self.file, self.query, *self.warehouses) if place]) != 1:
+            raise ValueError(
+                "give either `file`, or `database` and `query`. For the patients, `omop` or `fhir` will do."
+            )
         return self
 
+    @property
+    def warehouses(self) -> tuple[str, ...]:
+        return ()
+
     def path(self, base: Path) -> Path:
-        return base / Path(self.file or "").expanduser()
+        return base / Path(self.file or "".join(self.warehouses)).expanduser()
 
     def kind(self, base: Path) -> Kind:
         path = self.path(base)
         if self.file is None:
-            return "database"
+            return "warehouse" if self.warehouses else "database"
+        if path.suffix.lower() in STATISTICS:
+            return "statistics file"
         if path.suffix.lower() in PARQUET or parquet_parts(path):
             return "Parquet"
         return "workbook" if path.suffix.lower() in WORKBOOKS else "text"
@@ -155,6 +174,7 @@ class Timed(Source):
 
     time: Texts = ()
     times: Literal["elapsed", "clock"] | TimeUnit | None = None
+    time_values: dict[str, float] = Field(default_factory=dict)
     undated: Literal["drop", "admission", "error"] = "drop"
     name: str | None = None
     value: str | None = None
@@ -180,6 +200,52 @@ class Measurements(Timed):
     per: Literal["stay", "person"] = "stay"
 
 
+class Events(Source):
+    """A table of diagnoses, drugs or other events: a row for each, with its code and time."""
+
+    code: Texts = ()
+    system: Texts = ()
+    system_column: str | None = None
+    all_are: str | None = None
+    """A code set, for a table with no codes."""
+    time: Texts = ()
+    times: TimeUnit | None = None
+    recorded: Texts = ()
+    undated: Literal["unknown", "before", "drop"] = "unknown"
+    per: Literal["stay", "person"] = "person"
+
+    @model_validator(mode="after")
+    def _says_what_and_when(self) -> Self:
+        if bool(self.code) == bool(self.all_are):
+            raise ValueError("name the column of codes as `code`, or the set that every row is in as `all_are`.")
+        if bool(self.code) != (bool(self.system) != bool(self.system_column)):
+            raise ValueError("`code` needs either `system`, such as ICD10 or local, or `system_column`.")
+        if not self.time and self.undated != "before":
+            raise ValueError(
+                "name the column of dates as `time`. If all was known before admission: `undated: before`."
+            )
+        return self
+
+
+class Observed(YamlSection):
+    """Between when a patient's events would be in the records. Each end is a column, a date, or open."""
+
+    start: str | None = None
+    end: str | None = None
+
+
+class Cohort(YamlSection):
+    """In an OMOP cohort table. A number is short for `id`."""
+
+    id: int
+    table: str = "cohort"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_an_id(cls, data: Any) -> Any:
+        return data if isinstance(data, dict) else {"id": data}
+
+
 class DataMapping(Timed):
     """The patient table, and the tables joined to it. docs/site-data.md describes each key."""
 
@@ -192,6 +258,20 @@ class DataMapping(Timed):
     columns: dict[str, ColumnMapping] = Field(default_factory=dict)
     joins: tuple[Join, ...] = ()
     measurements: tuple[Measurements, ...] = ()
+    events: tuple[Events, ...] = ()
+    observed: Annotated[Observed | Literal["encounters"] | None, BeforeValidator(_always)] = None
+    codes: dict[str, CodeSet] = Field(default_factory=dict)
+    systems: dict[str, str] = Field(default_factory=dict)
+    vocabulary: str | None = None
+    omop: str | None = Field(None, repr=False)
+    database_schema: str | None = None
+    cohort: Cohort | None = None
+    source_codes: dict[Domain, Texts] = Field(default_factory=dict)
+    fhir: str | None = None
+
+    @property
+    def warehouses(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.omop, self.fhir)))
 
     @property
     def missing_codes(self) -> tuple[str, ...]:
@@ -200,10 +280,12 @@ class DataMapping(Timed):
     @property
     def tables(self) -> tuple[Source, ...]:
         """Every table that is read, the patient table first."""
-        return (self, *self.joins, *self.measurements)
+        return (self, *self.joins, *self.measurements, *self.events)
 
     def reading(self, file: Path) -> Self:
         """With this file as the patient table, and without the keys that only another kind of file has."""
+        if self.warehouses:
+            return self.model_copy(update={"omop" if self.omop else "fhir": str(file), "database_schema": None})
         other = self.model_copy(update={"file": str(file), "query": None})
         unsuited = [key for key, kinds in ONLY_FOR.items() if other.kind(Path()) not in kinds]
         unsuited += [] if file.suffix.lower() == ".zip" else ["member"]

@@ -53,6 +53,12 @@ def as_number(text: str) -> float | None:
     return float(text.replace(",", ".")) if _CODE.fullmatch(text) else None
 
 
+def by_prefix[T](text: str, meanings: Mapping[str, T]) -> T | None:
+    """What the longest fitting key such as `V*` means."""
+    fitting = [key for key in meanings if key.endswith("*") and plain(text).startswith(plain(key[:-1]))]
+    return meanings[max(fitting, key=len)] if fitting else None
+
+
 def _cast(cells: RawColumn, mark: Mark | None, missing: Collection[str]) -> FloatArray | None:
     """Arrow's conversion of a whole column, if it holds nothing but plain numbers and words for missing."""
     if pa.types.is_float32(cells.array.type):
@@ -114,7 +120,15 @@ def _reader(
             raise Unreadable("is a bound, not a value. Say how to read it: `censored: limit`, `half` or `missing`.")
         return math.nan if censored == "missing" else number / 2 if bound[1][0] in "<≤" else number
 
-    return read
+    def read_or_look_up(cell: str) -> float:
+        try:
+            return read(cell)
+        except Unreadable:
+            if (number := by_prefix(cell, values)) is None:
+                raise
+            return _parse(number, "point", None)
+
+    return read_or_look_up
 
 
 def _parse(text: str, stated: Mark | None, likely: Mark | None) -> float:

@@ -1,6 +1,6 @@
 """What the study works out from the columns that were read: its flags, and each patient's outcome."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -22,21 +22,12 @@ def with_flags(
     return columns
 
 
-def with_sources(study: Study, names: Iterable[str]) -> set[str]:
-    """These variables, and all that they are worked out from."""
-    needed = set(names)
-    for name, variable in reversed(study.all_variables.items()):
-        if name in needed and variable.when:
-            needed |= {study.all_features[feature].variable for feature in variable.when.names}
-    return needed
-
-
 def deciding_outcome(study: Study) -> set[str]:
     features = [
         *study.outcome.followed,
         *(name for condition in study.outcome.when.values() for name in condition.names),
     ]
-    return with_sources(study, (study.all_features[feature].variable for feature in features))
+    return study.with_sources(study.all_features[feature].variable for feature in features)
 
 
 def outcome_of(study: Study, columns: Mapping[str, FloatArray]) -> FloatArray:

@@ -20,10 +20,13 @@ _VERSIONED = ("_delta_log", ".hoodie", "metadata/version-hint.text")
 _CONTROL = r"[\x00-\x08\x0e-\x1f\x7f]"
 
 
-def read_parquet(path: Path, source: Source, wanted: Collection[str]) -> RawTable:
-    label = str(source.file)
+def require_plain_parquet(path: Path, label: str) -> None:
     if any((path / name).exists() for name in _VERSIONED):
         raise DataError(f"{label} is a versioned table, whose parts include replaced rows. Export it as plain Parquet.")
+
+
+def read_parquet(path: Path, source: Source, wanted: Collection[str]) -> RawTable:
+    require_plain_parquet(path, label := str(source.file))
     parts = parquet_parts(path) or [existing(path)]
     try:
         _require_sizes(label, parts, wanted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from client.data.findings import Findings
+from client.data.labels import as_numbers, respelt
 from client.data.mapping import ColumnMapping
 from client.data.numbers import read_numbers
 from client.data.table import RawColumn, Unreadable, plain
@@ -34,6 +35,9 @@ class Quantity:
             raise DataError(f"{where} is in {stated} by its row of units, but columns.{self.name} says {column.unit}.")
         here = column.unit or stated
         unit = here or (self.variable.unit if self._by_hand is None else "")
+        cells = as_numbers(cells, dict.fromkeys(self.missing) | column.values)
+        if column.part:
+            cells = respelt(cells, self._part)
         numbers = read_numbers(cells, findings, self.missing, column.values, self.censored, unit)
         if unit == "%" and not cells.table.has_formats and ((numbers > 0) & (numbers < 1)).any() and not column.unit:
             raise DataError(
@@ -51,6 +55,13 @@ class Quantity:
         rows, converted = np.flatnonzero(~np.isnan(numbers) & ~own), convert(numbers, *usual)
         converted[rows] = convert(numbers[rows], *self._by_row(units.take(rows), usual, findings))
         return converted
+
+    def _part(self, text: str) -> str:
+        """Of `120/80`. A lone number could be either part, so it is left to be refused."""
+        if plain(text) in map(plain, (*self.missing, *self.column.values)):
+            return text
+        parts, part = text.split("/"), self.column.part or 1
+        return parts[part - 1].strip() if len(parts) >= max(part, 2) else f"{text} (which has no /)"
 
     def _by_row(self, units: RawColumn, usual: tuple[float, float], findings: Findings) -> list[FloatArray]:
         """Factors and offsets. A row with no unit has the site's for this variable, or else that of all other rows."""

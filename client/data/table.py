@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -69,6 +70,17 @@ class RawTable:
     units: dict[int, str] = field(default_factory=dict)  # from a row of units under the header
     encoding_in_doubt: bool = False
     has_formats: bool = True  # False where a cell that shows 55% arrives as 0.55
+    labels: dict[int, dict[str, str]] = field(default_factory=dict)  # what a column's codes mean
+    origins: Sequence[tuple[int, str]] = ()  # in a folder: how many rows come before each file, and its name
+
+    def row_list(self, rows: Indices) -> str:
+        if not self.origins:
+            return row_list(rows)
+        files = (self.origins[bisect_left(self.origins, (row, "")) - 1] for row in rows)
+        return listing(
+            [f"row {row - before} of {name}" for row, (before, name) in zip(rows[:SHOWN], files, strict=False)],
+            len(rows),
+        )
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
@@ -89,7 +101,14 @@ class RawTable:
         if not found:
             return None
         at = found[0]
-        return RawColumn(self, self.header[at].strip(SPACE), self.columns[at], self.rows, self.units.get(at, ""))
+        return RawColumn(
+            self,
+            self.header[at].strip(SPACE),
+            self.columns[at],
+            self.rows,
+            self.units.get(at, ""),
+            self.labels.get(at, {}),
+        )
 
     def need(self, name: str, key: str) -> RawColumn:
         """The column that a key of the site file names."""
@@ -157,6 +176,7 @@ class RawColumn:
     rows: Indices
     unit: str = ""
     """As the table's row of units gives it."""
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -168,7 +188,7 @@ class RawColumn:
     def take(self, index: Indices, about: str = "") -> RawColumn:
         """Some rows. In a long table, `about` tells messages which measurement they hold."""
         name = f"{self.name} of {about}" if about else self.name
-        return RawColumn(self.table, name, self.array.take(index), self.rows[index], self.unit)
+        return RawColumn(self.table, name, self.array.take(index), self.rows[index], self.unit, self.labels)
 
     def text(self) -> pa.Array:
         """The cells without the spaces around them."""
@@ -212,7 +232,8 @@ class RawColumn:
         """A message about these cells, which quotes the first few different ones."""
         texts = pc.unique(self.take(index).text().drop_null())
         quoted = listing([repr(text[:40]) for text in texts[:SHOWN].to_pylist()], len(texts))
-        return f"{self.table.label}, column {self.name!r}, {row_list(self.rows[index])}: {quoted or 'blank'} {fault}"
+        rows = self.table.row_list(self.rows[index])
+        return f"{self.table.label}, column {self.name!r}, {rows}: {quoted or 'blank'} {fault}"
 
 
 def trimmed(texts: pa.Array) -> pa.Array:

@@ -59,7 +59,7 @@ class Instants:
         """
         days, by_date = self.local // DAY - start.local // DAY, self.dates_alone or start.dates_alone
         if unit == "years":
-            return np.floor((_yyyymmdd(self.local) - _yyyymmdd(start.local)) / 10_000)
+            return np.floor((yyyymmdd(self.local) - yyyymmdd(start.local)) / 10_000)
         on_calendar = ((self.local % DAY == 0) | (start.local % DAY == 0)) & (unit == "days")
         lone_zone = (np.isnan(self.offset) != np.isnan(start.offset)) & ~np.isnan(days) & ~on_calendar
         if lone_zone.any():
@@ -86,7 +86,10 @@ def time_cells(table: RawTable, names: Sequence[str], key: str) -> RawColumn:
 
 
 def _in_iso_form(cells: RawColumn, missing: Sequence[str]) -> FloatArray | None:
-    """Arrow's conversion of a whole column."""
+    """Arrow's conversion of a whole column. A typed time keeps the clock of its zone."""
+    if pa.types.is_temporal(kind := cells.array.type):
+        array = pc.local_timestamp(cells.array) if getattr(kind, "tz", None) else cells.array
+        return np.asarray(array.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy() / 1e6)
     if not pa.types.is_string(cells.array.type) or "%" in (cells.table.source.dates or ""):
         return None
     array = pc.if_else(pc.is_in(cells.array, pa.array(missing, pa.string())), None, cells.array)
@@ -129,7 +132,10 @@ def read_hours(
     """Hours since admission for these rows, given the admission of each; and whether the cells were dates."""
     where = f"{cells.table.label}, column {cells.name!r}"
     if source.times in SECONDS:
-        return read_numbers(cells, findings, missing)[rows] * SECONDS[str(source.times)] / 3_600, False
+        own = Findings()
+        numbers = read_numbers(cells, own, missing, {label: repr(time) for label, time in source.time_values.items()})
+        findings.add(replace(own, problems=[text.replace("`values`", "`time_values`") for text in own.problems]))
+        return numbers[rows] * SECONDS[str(source.times)] / 3_600, False
     absent = {plain(text) for text in missing}
     texts = [plain(text or "") for text in cells.array.unique()[:1_000].cast(pa.string()).to_pylist()]
     sample = next((text for text in texts if text and text not in absent), "0:00")
@@ -171,7 +177,8 @@ def _offset(text: str) -> float:
     )
 
 
-def _yyyymmdd(seconds: FloatArray) -> FloatArray:
+def yyyymmdd(seconds: FloatArray) -> FloatArray:
+    """Each part counts from 0, and the year from 1970."""
     days = (np.nan_to_num(seconds) // DAY).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
     year, month = np.divmod(months.astype(np.int64), 12)

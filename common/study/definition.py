@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from importlib import resources
 from itertools import islice
@@ -13,6 +13,7 @@ from pydantic import Field, JsonValue, StringConstraints, field_validator, model
 
 from common import formats
 from common.errors import ConsiliumError
+from common.study.code_sets import CodeSet, Index
 from common.study.conditions import Condition
 from common.study.features import Column, Feature, Name
 from common.study.formulas import Formula, FormulaText, parse
@@ -20,6 +21,7 @@ from common.study.outcome_kinds import OutcomeKind, outcome_kind
 from common.study.outcome_numbers import NumberOutcome
 from common.study.outcome_survival import ENDINGS, Survival
 from common.study.scores import Score
+from common.study.timing import timing_faults
 from common.study.variables import Censored, Outcome, TimeSeries, Variable
 from common.yamlfile import MAX_BYTES, MAX_DEPTH, YamlSection, close_name, read_yaml
 
@@ -48,6 +50,10 @@ class Study(YamlSection):
     variables: dict[Name, Variable] = Field(min_length=1, max_length=MAX_VARIABLES)
     auxiliary: dict[Name, Variable] = Field(default_factory=dict, max_length=MAX_VARIABLES)
     time_series: TimeSeries | None = None
+    code_sets: dict[Name, CodeSet] = Field(default_factory=dict, max_length=MAX_VARIABLES)
+    index: Index | None = None
+    predicted_at: float = Field(0, ge=0)
+    """Hours after the index."""
     include: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
     exclude: dict[Name, Condition] = Field(default_factory=dict, max_length=MAX_RULES)
     stays: Literal["all", "first"] | None = None
@@ -110,6 +116,14 @@ class Study(YamlSection):
     def first_columns(self) -> tuple[int, ...]:
         """For each feature, where in `columns` its own begin."""
         return tuple(place for place, column in enumerate(self.columns) if not column.level)
+
+    def with_sources(self, names: Iterable[str]) -> set[str]:
+        """These variables, and all that they are worked out from."""
+        needed = set(names)
+        for name, variable in reversed(self.all_variables.items()):
+            if name in needed and variable.when:
+                needed |= {self.all_features[feature].variable for feature in variable.when.names}
+        return needed
 
     def parsed(self, text: str) -> Formula:
         """A mistake is a ValueError."""
@@ -187,6 +201,7 @@ class Study(YamlSection):
                 rule.check(features)
             except ValueError as error:
                 yield f"{key}: {error}"
+        yield from timing_faults(self)
         for name in self.formulas:
             try:
                 self.formula(name)

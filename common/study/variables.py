@@ -64,17 +64,40 @@ class Variable(YamlSection):
     summaries: Summaries | None = None
     cap: float | None = None
     """A larger value counts as this one."""
+    any: Name | None = None
+    count: Name | None = None
+    time_to: Name | None = None
+    days: tuple[int, int] | None = None
+    """Those three name a code set, and this is their window about the index. With none, it is all the past."""
+    codes: Name | None = None
+    """The code set of a series."""
+
+    @property
+    def event_set(self) -> str | None:
+        return self.any or self.count or self.time_to
+
+    @property
+    def from_events(self) -> str | None:
+        """In words."""
+        what = "any" if self.any else "the number of" if self.count else "the time to the first"
+        window = "on days {} to {}".format(*self.days) if self.days else "before the prediction"
+        return self.event_set and f"{what} {self.event_set} {window}"
 
     @model_validator(mode="after")
     def _keys_suit_the_type(self) -> Self:
         suits = {"range": ("number", "series"), "levels": ("category",), "when": ("flag",), "summaries": ("series",)}
-        for key, types in (suits | {"cap": ("number",)}).items():
+        suits |= {"any": ("flag",), "codes": ("series",)} | dict.fromkeys(("cap", "count", "time_to"), ("number",))
+        for key, types in suits.items():
             if getattr(self, key) not in (None, ()) and self.type not in types:
                 raise ValueError(f"`{key}` is for a {' or '.join(types)}, not a {self.type}.")
         if self.type == "category" and len(self.levels) < 2:
             raise ValueError("a category needs two `levels` or more.")
         if self.when and self.column:
             raise ValueError("give `when` or `column`, not both.")
+        if (self.when and self.any) or (self.count and self.time_to):
+            raise ValueError("give only one of `when`, `any`, `count` and `time_to`.")
+        if self.days and not (self.event_set and -100_000 <= self.days[0] <= self.days[1] <= 100_000):
+            raise ValueError("`days` is [first, last] within 100,000 of the index, for `any`, `count` or `time_to`.")
         return self
 
     def features(self, name: str, series: TimeSeries | None) -> Iterator[Feature]:

@@ -1,0 +1,1 @@
+"""OMOP and FHIR, which have no table of patients: the study's index makes one."""

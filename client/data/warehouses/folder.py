@@ -1,0 +1,168 @@
+"""OMOP's tables as files of CSV or Parquet, filtered as they stream past."""
+
+import csv
+import lzma
+import re
+import zipfile
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial, reduce
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from client.data.delimited import SEPARATORS
+from client.data.limits import require_cells
+from client.data.mapping import NO_VALUE, PARQUET
+from client.data.parquet import require_plain_parquet
+from client.data.streams import TextFile, text_files
+from client.data.warehouses.stores import Selection, Store
+from common.errors import DataError
+
+_SUFFIX = r"(\.(parquet|pq)|(\.(csv|tsv|txt))(\.(gz|bz2|xz|zst|zip))?)"
+_BLOCK_BYTES = 1 << 22
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid, csv.Error) as error:
+        raise DataError(
+            f"Cannot read {path}: {str(error)[:300]}. Is it cut short, or not what its name says?"
+        ) from None
+
+
+def _text_file(path: Path) -> TextFile:
+    if len(files := text_files(path, path.name, None)) > 1:
+        raise DataError(f"{path} holds several files. Unpack it.")
+    return files[0]
+
+
+def _layout(path: Path) -> tuple[list[str], str]:
+    """The names as they are written, and the separator."""
+    with _reading(path):
+        if path.suffix.lower() in PARQUET:
+            return pyarrow.parquet.read_schema(path).names, ""
+        with _text_file(path).opened() as stream:
+            line = [*stream.read(1 << 16).decode("utf-8-sig", "replace").splitlines(), ""][0]
+        if "\0" in line:
+            raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+        separator = max(SEPARATORS, key=line.count)
+        return next(csv.reader([line], delimiter=separator)), separator
+
+
+def _blocks(path: Path, columns: list[str]) -> Iterator[Callable[[], pa.Table]]:
+    written, separator = _layout(path)
+    names = [name.strip().lower() for name in written]
+    if lacking := set(columns) - set(names):
+        raise DataError(f"{path} has no column {min(lacking)}, unlike the table's other parts.")
+    if not separator:
+        metadata, own = pyarrow.parquet.read_metadata(path), [written[names.index(name)] for name in columns]
+        require_cells(path.name, metadata.num_rows, 1, path.stat().st_size)
+
+        def group(number: int) -> pa.Table:
+            with pyarrow.parquet.ParquetFile(path, metadata=metadata, coerce_int96_timestamp_unit="us") as file:
+                return file.read_row_group(number, own, use_threads=metadata.num_row_groups == 1).rename_columns(
+                    columns
+                )
+
+        yield from (partial(group, number) for number in range(metadata.num_row_groups))
+        return
+    # Athena's vocabulary has tabs, and quotation marks that mean nothing.
+    quote = '"' if separator != "\t" or not path.name.lower().startswith("concept") else False
+    options = (
+        pyarrow.csv.ReadOptions(block_size=_BLOCK_BYTES, skip_rows=1, column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=separator, quote_char=quote, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            include_columns=columns,
+            column_types={name: pa.float64() if name.endswith("concept_id") else pa.string() for name in columns},
+            null_values=["", *NO_VALUE],
+            strings_can_be_null=True,
+        ),
+    )
+    try:
+        with _text_file(path).limited(len(names)) as stream:
+            yield from (partial(pa.table, batch) for batch in pyarrow.csv.open_csv(stream, *options))
+    except pa.ArrowInvalid as error:
+        if "Empty CSV file" not in str(error):  # which it calls one with only a header
+            raise
+
+
+class Folder(Store):
+    def __init__(self, path: Path, label: str) -> None:
+        if not path.is_dir():
+            raise DataError(f"There is no folder {path}.")
+        self._path, self.label, self._parts = path, label, cache(self._find)
+
+    def _find(self, table: str) -> list[Path]:
+        """A file, numbered files, or a folder of parts."""
+        pattern = re.compile(rf"{re.escape(table)}(([_.-]?(part)?[_.-]?\d+)*){_SUFFIX}?", re.IGNORECASE)
+        named = [(found[1], path) for path in sorted(self._path.iterdir()) if (found := pattern.fullmatch(path.name))]
+        if len({number for number, _ in named}) < len(named):
+            raise DataError(f"{self.label} has {table} twice: {', '.join(path.name for _, path in named)}. Keep one.")
+        parts = []
+        for _, path in named:
+            require_plain_parquet(path, path.name)
+            inside = (
+                one for one in path.rglob("*") if not any(name[0] in "_." for name in one.relative_to(path).parts)
+            )
+            parts += sorted(one for one in inside if one.is_file()) if path.is_dir() else [path]
+        return parts
+
+    def header(self, table: str) -> Sequence[str] | None:
+        return [name.strip().lower() for name in _layout(parts[0])[0]] if (parts := self._parts(table)) else None
+
+    def _each[T](self, table: str, columns: list[str], work: Callable[[pa.Table], T]) -> Iterator[T]:
+        """On every core, with a few blocks in memory at a time."""
+        with ThreadPoolExecutor(cores := min(pa.cpu_count(), 8)) as threads:
+            for path in self._parts(table):
+                with _reading(path):
+                    waiting = deque[Future[T]]()
+                    for block in _blocks(path, columns):
+                        waiting.append(threads.submit(lambda read: work(read()), block))
+                        if len(waiting) > 2 * cores:
+                            yield waiting.popleft().result()
+                    yield from (future.result() for future in waiting)
+
+    def _select(
+        self,
+        table: str,
+        columns: list[str],
+        any_of: Mapping[str, Collection[Any]] | None,
+        persons: pa.Array | None,
+        unmapped: str | None,
+    ) -> Selection:
+        wanted = {name: pa.array(values) for name, values in (any_of or {}).items() if values}
+        if any_of is not None and not wanted:
+            return Selection(pa.table(dict.fromkeys(columns, pa.nulls(0))), 0)
+
+        def kept(block: pa.Table) -> Selection:
+            keys = {name: self.typed(table, name, block[name]) for name in {*wanted, *filter(None, [unmapped])}}
+            zeros = len(block) - (pc.sum(pc.not_equal(keys[unmapped], 0)).as_py() or 0) if unmapped else 0
+            if wanted:
+                block = block.filter(reduce(pc.or_, (pc.is_in(keys[name], values) for name, values in wanted.items())))
+            return Selection(pa.table({name: self.typed(table, name, block[name]) for name in columns}), zeros)
+
+        found = list(self._each(table, list(dict.fromkeys([*columns, *wanted, *filter(None, [unmapped])])), kept))
+        if not found:
+            return Selection(pa.table(dict.fromkeys(columns, pa.nulls(0))), 0)
+        parts = [one.rows for one in found]
+        if len({part.schema for part in parts}) > 1:  # A writer gives a part with no value a type of its own.
+            parts = [pa.table({name: part[name].cast(pa.string()) for name in columns}) for part in parts]
+        return Selection(pa.concat_tables(parts), sum(one.unmapped for one in found))
+
+    def tally(self, table: str, column: str) -> Counter[Any]:
+        counts = Counter[Any]()
+        for found in self._each(
+            table, [column], lambda block: pc.value_counts(self.typed(table, column, block[column]))
+        ):
+            counts.update(dict(zip(found.field(0).to_pylist(), found.field(1).to_pylist(), strict=True)))
+        return counts
