@@ -66,9 +66,13 @@ def icu_measurements(folder: Path, copies: int = 1, runs: int = 3) -> ReadingTim
 
 
 def _compare(name: str, study: Study, data: Path, file: Path, runs: int) -> ReadingTimes:
-    pairs = [(_apart(_timed, load_example, study, data), _apart(_timed, pd.read_csv, file)) for _ in range(runs)]
-    ours, theirs = (min(timings, key=lambda timing: timing.seconds) for timings in zip(*pairs, strict=True))
-    return ReadingTimes(name, ours, theirs)
+    return ReadingTimes(name, *best_runs((load_example, study, data), (pd.read_csv, file), runs=runs))
+
+
+def best_runs(*calls: tuple[Any, ...], runs: int = 3) -> list[BestRun]:
+    """Each call is a function and its arguments. They take turns."""
+    turns = [[_apart(_timed, *call) for call in calls] for _ in range(runs)]
+    return [min(timings, key=lambda timing: timing.seconds) for timings in zip(*turns, strict=True)]
 
 
 def _apart[T](function: Callable[..., T], *arguments: Any) -> T:

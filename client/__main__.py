@@ -48,7 +48,9 @@ def _join(options: argparse.Namespace) -> None:
 def _draft(options: argparse.Namespace) -> None:
     from client.commands.draft import draft
 
-    draft(options.data, options.study, options.folder if options.site else None, options.out)
+    reading = {key: value for key in ("encoding", "sheet", "footer_rows") if (value := getattr(options, key))}
+    reading |= {"dictionary": str(options.dictionary.resolve())} if options.dictionary else {}
+    draft(options.data, options.study, options.folder if options.site else None, options.out, **reading)
 
 
 def _enrol(options: argparse.Namespace) -> None:
@@ -139,6 +141,8 @@ def _parser() -> argparse.ArgumentParser:
     draft.add_argument(
         "--out", type=Path, metavar="FILE", help="default: study.yaml; for a mapping, the site file or mapping.yaml"
     )
+    for key in ("encoding", "sheet", "footer-rows", "dictionary"):
+        draft.add_argument(f"--{key}", type=Path if key == "dictionary" else str, help="as in a site file")
     check = add("check", _check, "Read the data offline, and list every problem.")
     check.add_argument("--study", help="a file or a bundled study's name, instead of the one in site.yaml")
     enrol = add("enrol", _enrol, "Make a key and a request, or install the certificate that comes back.")

@@ -50,13 +50,17 @@ class SiteFile(YamlSection):
     policy: Policy = Field(default_factory=Policy)
     keepalive_s: Annotated[PositiveFloat, Field(le=3600)] = 15.0
 
-    @classmethod
-    def read(cls, folder: Path) -> SiteFile:
+    @staticmethod
+    def path_in(folder: Path) -> Path:
         if not (folder / SITE_FILE).is_file():
             known = [path.parent.name for path in folder.parent.glob(f"*/{SITE_FILE}")]
             hint = close_name(folder.name, known) or " `python -m client join` or `make network` writes one."
             raise ConsiliumError(f"There is no {folder / SITE_FILE}.{hint}")
-        file = read_yaml(folder / SITE_FILE, cls, formats.SITE)
+        return folder / SITE_FILE
+
+    @classmethod
+    def read(cls, folder: Path) -> SiteFile:
+        file = read_yaml(cls.path_in(folder), cls, formats.SITE)
         return file.model_copy(update={"coordinator": address_in_force("CONSILIUM_COORDINATOR", file.coordinator)})
 
     def known_study(self, folder: Path) -> Study | None:

@@ -65,6 +65,8 @@ def _fits(plan: Plan) -> Iterator[str]:
             yield f"    and the formula {' '.join(plan.study.formulas[one.formula].split())}"
     if settings.local_baselines:
         yield "  the first of them again, at each hospital alone"
+    if settings.describes:
+        return
     uses = settings.model_dump(include={"min_cell", "threshold", "sensitivity", "bootstrap"})
     listed = ", ".join(f"{key}={value}" for key, value in uses.items() if value is not None)
     yield f"Its other settings are {listed} and explain.patients={settings.explain.patients}."

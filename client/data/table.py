@@ -181,6 +181,10 @@ class RawColumn:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __bool__(self) -> bool:
+        """A column with no rows is still there."""
+        return True
+
     def whole(self) -> RawColumn:
         """The same cells in one block of memory, from which rows are quick to take."""
         return replace(self, array=pa.chunked_array([self.array.combine_chunks()]))

@@ -48,7 +48,9 @@ class Instants:
 
     def a_century_earlier(self, where: Mask) -> Instants:
         months = (np.nan_to_num(self.local) // DAY).astype("datetime64[D]").astype("datetime64[M]")
-        days = (months.astype("datetime64[D]") - (months - 1200).astype("datetime64[D]")).astype(np.float64)
+        days = (months.astype("datetime64[D]") - (months - np.timedelta64(100, "Y")).astype("datetime64[D]")).astype(
+            np.float64
+        )
         return replace(self, local=np.where(where & (self.short_year == 1), self.local - days * DAY, self.local))
 
     def since(self, start: Instants, unit: TimeUnit, where: str) -> FloatArray:

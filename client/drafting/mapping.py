@@ -23,6 +23,8 @@ from common.study import Study
 from common.study.variables import Variable
 
 _ALIKE, _SHOWN = 0.6, 12
+READING = ("encoding", "sheet", "footer_rows", "separator", "decimal", "member", "dictionary")
+"""The keys that say how a table is written."""
 
 
 def _unread(column: Profile, levels: tuple[str, ...]) -> list[str]:
@@ -39,6 +41,8 @@ def _likeness(name: str, variable: Variable, column: Profile) -> float:
     if column.kind not in suits:
         return 0
     ours, theirs = vocabulary.usual_words(name), vocabulary.usual_words(column.bare_name)
+    if {"male", "female"} <= {*vocabulary.words(name), *vocabulary.words(column.name)}:
+        return 0
     if ours == theirs:
         return 0.99
     if (
@@ -54,12 +58,13 @@ def _likeness(name: str, variable: Variable, column: Profile) -> float:
         and len(_unread(column, variable.levels)) < len(column.spellings) / 2
     ):
         return 0.9
-    if ours and theirs and (ours < theirs or theirs < ours):
-        return 0.6 + 0.3 * len(ours & theirs) / len(ours | theirs)
+    if ours and theirs and (ours < theirs or theirs < ours):  # `non_hdl` is not `hdl`, nor `weight_loss` `weight`.
+        return (0.6 + 0.3 * len(ours & theirs) / len(ours | theirs)) * (ours ^ theirs <= vocabulary.NEUTRAL)
     if [word for word in ours if word.isdecimal()] != [word for word in theirs if word.isdecimal()]:
         return 0
     ratio = SequenceMatcher(None, "".join(vocabulary.words(name)), "".join(vocabulary.words(column.bare_name))).ratio()
-    return ratio if ratio > 0.85 and not re.search(r"\d", name + column.name) else 0
+    is_alike = ratio > 0.85 and plain(name)[:5] == plain(column.name)[:5]  # hypertension, hypotension
+    return ratio if is_alike and not re.search(r"\d", name + column.name) else 0
 
 
 def _matched(variables: dict[str, Variable], columns: list[Profile]) -> dict[str, Profile]:
@@ -102,15 +107,9 @@ def _meaning(text: str, name: str, levels: tuple[str, ...], column: Profile) -> 
             )
         return None
     alike = [level for level in levels if vocabulary.usual_level(level) == usual]
-    if not alike and as_number(text) is None:
-        alike = [
-            one
-            for one in levels
-            if plain(one) != OTHER and (plain(one).startswith(plain(text)) or plain(text).startswith(plain(one)))
-        ]
-    if len(alike) == 1:
-        return alike[0]
-    return next((one for one in levels if plain(one) == OTHER and column.spellings[text] < COMMON), None)
+    if not alike and as_number(text) is None and not re.fullmatch(r"[ivx]+[abc]?", plain(text)):
+        alike = [one for one in levels if plain(one) != OTHER and plain(one).startswith(plain(text))]
+    return alike[0] if len(alike) == 1 else None
 
 
 class _Entry:
@@ -137,7 +136,21 @@ class _Entry:
             "codes for missing",
         )
         meanings = {text: _meaning(text, self.name, levels, column) for text in unread if text not in codes}
+        if None in meanings.values():  # In a column of H and M, M is mujer.
+            meanings = {text: level if len(text) > 1 else None for text, level in meanings.items()}
+        other = next((one for one in levels if plain(one) == OTHER), None)
+        if rare := [
+            text for text, level in meanings.items() if other and not level and column.spellings[text] < COMMON
+        ]:
+            meanings |= dict.fromkeys(rare, other)
+            self.questions.append(f"is any that became {other} a spelling of another level?")
         self.guess("values", {text: level for text, level in meanings.items() if level}, "what the values mean")
+        if (
+            len(levels) > 1
+            and not set(levels) <= {"0", "1"}
+            and all(one == other or as_number(one) is not None for one in levels)
+        ):
+            self.questions.append("do these codes mean here what they mean in the study?")
         if unknown := [text for text, level in meanings.items() if not level]:
             self.questions.append(
                 f"under `values`, which of {', '.join(levels or FLAG)} is each of {', '.join(unknown[:_SHOWN])}?"
@@ -152,6 +165,8 @@ class _Entry:
     def _of_a_number(self) -> None:
         column, variable = self.column, self.variable
         self.guess("missing", column.no_value_words + column.sentinels, "codes for missing")
+        if column.unit and not variable.unit:
+            self.questions.append(f"the table is in {column.unit}, and the study names no unit: ask that it does")
         if not variable.unit or not len(column.numbers):
             return
         if column.unit and usual_spelling(column.unit) != usual_spelling(variable.unit):
@@ -192,6 +207,8 @@ def mapping_lines(study: Study, file: str, columns: list[Profile], ids: Profile 
     if header := columns[0].cells.table.source.header:
         questions = ["the file has no header, so name its columns"] * (len(found) < len(single))
         yield line("header", list(header), None, questions, indent=2)
+    source = columns[0].cells.table.source
+    yield from (line(key, str(value), indent=2) for key in READING if (value := getattr(source, key)))
     if study.id and not own_ids:
         yield (
             line("id", ids.name, ["each person's id"], indent=2)

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -13,10 +14,11 @@ import numpy as np
 from client.data.codes import FLAG_SPELLINGS
 from client.data.dates import DateReader
 from client.data.findings import Findings
+from client.data.labels import respelt
 from client.data.mapping import NO_VALUE, Source
 from client.data.numbers import read_numbers
 from client.data.sources import read_table
-from client.data.table import EVERY_NAME, SPACE, RawColumn, RawTable, Unreadable, fold, plain
+from client.data.table import EVERY_NAME, SPACE, RawColumn, RawTable, Unreadable, plain
 from client.data.units import is_unit
 from client.drafting import vocabulary
 from common.errors import DataError
@@ -152,7 +154,9 @@ class Profile:
             return []
         low, high = others.min(), others.max()
         far = (text for text, code in codes.items() if code < 0 <= low or not 2 * low - high <= code <= 2 * high - low)
-        return sorted(far)
+        # On a short scale from 0, a common -1 is its next step.
+        is_step = low == 0 and high < 10 and np.mean(self.numbers == -1) > 0.05
+        return sorted(text for text in far if not (is_step and codes[text] == -1))
 
     @property
     def has_bounds(self) -> bool:
@@ -169,38 +173,80 @@ class Profile:
         return None
 
 
+def _has_figures(text: str) -> bool:
+    return bool(_DATE.fullmatch(text) or ((found := _NUMBER.fullmatch(text)) and (not found[3] or is_unit(found[3]))))
+
+
+def _words_over_figures(table: RawTable, row: Sequence[str]) -> list[bool]:
+    """For each column of numbers or dates, whether this row has a word there, as a header would."""
+    nothing = {"", *map(plain, NO_VALUE), *vocabulary.NO_VALUE_WORDS}
+    over = []
+    for at, column in table.columns.items():
+        texts = [text for cell in column[1:200].to_pylist() if (text := plain(str(cell or ""))) not in nothing]
+        if 2 * sum(map(_has_figures, texts)) > len(texts):
+            over.append(plain(row[at]) not in nothing and not _has_figures(plain(row[at])))
+    return over
+
+
 def _is_a_patient(table: RawTable) -> bool:
     """Whether the row that was taken for the header is. Its cells must not become a study's names."""
-    names = [plain(table.header[at]) for at in table.columns]
     alike = sum(
-        bool(_DATE.fullmatch(name) or re.fullmatch(r"[-+]?[.,]?\d[\d.,]*", name))
-        or RawColumn(table, name, column[:_SAMPLE], table.rows[:_SAMPLE]).among([table.header[at].strip()]).any()
-        for name, (at, column) in zip(names, table.columns.items(), strict=True)
+        _has_figures(plain(table.header[at]))
+        or RawColumn(table, "", column[:_SAMPLE], table.rows[:_SAMPLE]).among([table.header[at].strip()]).any()
+        for at, column in table.columns.items()
     )
-    return bool(alike > 0.25 * len(names))
+    words = _words_over_figures(table, table.header)
+    return bool(alike > 0.25 * len(table.columns) or (words and alike > sum(words)))
 
 
-def read_whole(source: Source) -> RawTable:
-    """With no header, the columns are numbered."""
+def read_whole(source: Source, names: Collection[str] = EVERY_NAME) -> RawTable:
+    """With no header, the columns are numbered. A title, or a row of groups, may be as wide as the header below it."""
     findings = Findings()
-    table = read_table(source, Path(), EVERY_NAME, findings)
-    if not source.header and source.kind(Path()) != "Parquet" and _is_a_patient(table):
-        header = tuple(f"column{number}" for number in range(1, len(table.header) + 1))
-        return read_whole(source.model_copy(update={"header": header}))
+    table = read_table(source, Path(), names, findings)
+    if len(table.rows) and not source.header and not source.dictionary and source.kind(Path()) in ("text", "workbook"):
+        first = [table.columns[at][0].as_py() or "" if at in table.columns else "" for at in range(len(table.header))]
+        if (
+            names is EVERY_NAME
+            and sum(words := _words_over_figures(table, first)) > 0.8 * len(words)
+            and all(first[at] for at in table.columns)
+        ):
+            return read_whole(source, list(filter(None, first)))
+        if _is_a_patient(table):
+            header = tuple(f"column{number}" for number in range(1, len(table.header) + 1))
+            return read_whole(source.model_copy(update={"header": header}))
     findings.raise_problems()
     if not len(table.rows):
         raise DataError(f"{source.file} has no rows of patients.")
     return table
 
 
+def _seems_to_be_an_id(column: Profile, every: list[Profile]) -> bool:
+    """Whatever it is called: its values repeat, and two other columns never change within one."""
+    texts, own = column.cells.coded()
+    if not COMMON <= len(texts) <= len(own) / 2 or vocabulary.names_a_site(column.name) or column.kind == "date":
+        return False
+    is_in_runs = np.count_nonzero(np.diff(own)) < len(texts)
+    if column.kind == "number" and not (is_in_runs or all(len(text) > 3 and text.isdecimal() for text in texts)):
+        return False
+    first = np.unique(own, return_index=True)[1][own]
+    others = (one.cells.coded()[1] for one in every if one is not column)
+    return len(list(islice((codes for codes in others if codes.any() and (codes == codes[first]).all()), 2))) == 2
+
+
+def _in_words(cells: RawColumn) -> RawColumn:
+    labels = cells.labels
+    is_whole = labels and all(text in labels for text in cells.coded()[0] if text)
+    return respelt(cells, labels.get) if is_whole else replace(cells, labels={})
+
+
 def profiles(table: RawTable) -> tuple[list[Profile], Profile | None]:
     """Of each column, and among them the likely one of the patients' ids."""
-    columns = {fold(table.header[at]): table.find([table.header[at].strip(SPACE)]) for at in table.columns}
-    every = [Profile(cells) for cells in columns.values() if cells]
-    named = [one for one in every if vocabulary.names_a_person(one.name) and one.spellings]
-    if not (ids := max(named, key=lambda one: len(one.spellings), default=None)) or len(ids.spellings) < min(
-        COMMON, len(table.rows)
-    ):
+    names = dict.fromkeys(table.header[at].strip(SPACE) for at in table.columns)
+    every = [Profile(_in_words(cells)) for name in names if (cells := table.find([name]))]
+    fewest = min(COMMON, len(table.rows))
+    named = [one for one in every if vocabulary.names_a_person(one.name) and len(one.spellings) >= fewest]
+    named = named or [one for one in every if _seems_to_be_an_id(one, every)]
+    if not (ids := max(named, key=lambda one: len(one.spellings), default=None)):
         return every, None
     texts, persons = ids.cells.coded()
     if "" in texts:  # Perhaps the id is on each patient's first row only.

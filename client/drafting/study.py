@@ -54,8 +54,16 @@ def _variable(column: Profile, taken: set[str]) -> str:
     if column.kind == "number":
         keys |= {"unit": column.unit} if column.unit else {}
         guesses, questions = (["the type and the unit"], []) if column.unit else (guesses, ["its unit"])
+        questions += ["if it is follow-up, it is no predictor"] * vocabulary.may_be_follow_up(column.bare_name)
     keys |= {"column": printable(column.name)[:200]} if fold(name) != fold(column.name) else {}
     return line(name, keys, guesses, questions, indent=2)
+
+
+def _event_last(column: Profile) -> list[str]:
+    """Of two classes that no word tells apart, the rarer is the likelier."""
+    if len(levels := _levels(column)) > 2 or as_number(levels[0]) is not None:
+        return levels
+    return sorted(levels, key=lambda one: (plain(one) in vocabulary.YES | vocabulary.DEAD, -column.levels[one]))
 
 
 def _outcome(usable: list[Profile]) -> tuple[Profile | None, str]:
@@ -64,11 +72,7 @@ def _outcome(usable: list[Profile]) -> tuple[Profile | None, str]:
         column := min(classes, key=lambda one: (vocabulary.rank_as_outcome(one.name), one.kind != "flag"), default=None)
     ):
         return None, line("outcome", {"type": "number", "column": "NAME"}, questions=["which column, and of what type"])
-    levels = (
-        ["no", "yes"]
-        if column.kind == "flag"
-        else sorted(_levels(column), key=lambda one: plain(one) in vocabulary.YES)
-    )
+    levels = ["no", "yes"] if column.kind == "flag" else _event_last(column)
     return column, line(
         "outcome", {"column": column.name, "classes": levels}, ["the column; of two classes, the last is the event"]
     )
@@ -77,6 +81,7 @@ def _outcome(usable: list[Profile]) -> tuple[Profile | None, str]:
 def study_lines(columns: list[Profile], ids: Profile | None) -> Iterator[str]:
     yield _OPENING
     site = next((one for one in columns if vocabulary.names_a_site(one.name)), None)
+    source = columns[0].cells.table.source
     if ids:
         yield line("id", ids.name, ["each person's id"])
         if len(ids.spellings) < len(ids.cells):
@@ -84,11 +89,18 @@ def study_lines(columns: list[Profile], ids: Profile | None) -> Iterator[str]:
                 f"stays: first  {OPEN}: some person has several rows. Are they stays (`all` or `first`), or visits?"
             )
     if site:
-        yield comment(line("site", site.name) + "  # to simulate the hospitals that a pooled file names")
+        yield comment(line("site", site.name) + "  # if it names the hospitals of a pooled file; if not, add it below")
     reasons = {one.name: _why_left_out(one) for one in columns if one is not ids and one is not site}
     usable = [one for one in columns if reasons.get(one.name, "") is None]
     outcome, text = _outcome(usable)
     yield text
+    if outcome and (
+        time := next(
+            (one for one in usable if one.kind == "number" and vocabulary.may_be_follow_up(one.bare_name)), None
+        )
+    ):
+        survival = {"type": "survival", "time": time.name, "event": outcome.name, "horizons": ["TIME"]}
+        yield comment(line("outcome", survival, questions=["or is it a time to an event?"]))
     if any(one.kind == "number" and one.has_bounds for one in usable):
         yield comment(
             f"censored: limit  {OPEN}: some values are bounds, such as <5. Read them as `limit`, `half` or `missing`?"
@@ -98,7 +110,8 @@ def study_lines(columns: list[Profile], ids: Profile | None) -> Iterator[str]:
     yield from (_variable(one, taken) for one in usable if one is not outcome)
     for reason in dict.fromkeys(filter(None, reasons.values())):
         yield comment(f"Left out {reason}: {', '.join(name for name, own in reasons.items() if own == reason)}")
-    layout: dict[str, Any] = {"header": list(header)} if (header := columns[0].cells.table.source.header) else {}
+    layout: dict[str, Any] = {"header": list(source.header)} if source.header else {}
+    layout |= {key: str(value) for key in ("encoding", "sheet", "footer_rows") if (value := getattr(source, key))}
     layout |= {"missing": words} if (words := sorted({word for one in usable for word in one.no_value_words})) else {}
     if layout:
         yield line("example", layout, ["how this table is written, for a simulation"])

@@ -40,7 +40,7 @@ _USUAL, _USUAL_LEVEL = (
 
 _PERSON = re.compile(
     r"((patient|pat|pt|subject|person|record|study|case|participant|unique|p) ?)*(id|pid|no|nr|number|identifier)"
-    r"|mrn|patient|subject|obs|patientennummer"
+    r"|mrn|patient|subject|obs|patientin|paciente|nhc|ipp|bsn|(patienten|pat|fall) ?(nummer|nr|id)"
 )
 _SITE = re.compile(r"(hospital|hosp|site|cent(er|re)|clinic|klinik) ?(id|num|number|no|code|name)?")
 _ID_OF_SOMETHING = re.compile(r"(patient|person|stay|visit|encounter|admission|episode|case|ward|sample)id$")
@@ -49,7 +49,20 @@ _IDENTIFYING = _set_of(
     "phone email ssn nhs passport insurance doctor physician surgeon consultant nurse dob birth birthdate born "
     "room bed"
 )
+_IDENTIFYING |= _set_of(
+    "arzt ärztin pflege wohnort ort strasse adresse telefon geburtsjahr geburtsdatum nom prénom ville médecin nombre "
+    "apellido dirección ciudad teléfono médico 姓名 住址 电话"
+)
+_HARMLESS = _set_of("weight air drug test rest")
 _OUTCOMES = ("outcome", "death", "event", "status", "severity", "y")
+
+
+DEAD = _set_of("death dead died deceased expired verstorben tot gestorben décédé fallecido muerto 死亡")
+NEUTRAL = _set_of(
+    "at on in of the admission admit adm baseline first initial value result level serum blood patient pat pt flag yn "
+    "status history hx has is years yrs pressure count"
+)
+"""Words that a column's name may add to a variable's, and still be that variable."""
 
 
 def words(name: str) -> list[str]:
@@ -73,13 +86,20 @@ def names_a_stay(name: str) -> bool:
     return bool(re.search(r"(stay|admission|hadm|episode)(id|no|nr|number)$", "".join(words(name))))
 
 
+def may_be_follow_up(name: str) -> bool:
+    return bool(
+        re.search(r"(time|days|months|survival|followup|zeit|tage)$|^(time|days|months|fu)to", "".join(words(name)))
+    )
+
+
 def names_a_site(name: str) -> bool:
     return bool(_SITE.fullmatch(" ".join(words(name))))
 
 
 def may_identify(name: str) -> bool:
     whole = "".join(words(name))
-    return bool(_IDENTIFYING & {*words(name), whole} or _ID_OF_SOMETHING.search(whole)) or names_a_person(name)
+    own = set() if _HARMLESS & set(words(name)) else set(words(name))
+    return bool(_IDENTIFYING & {*own, whole} or _ID_OF_SOMETHING.search(whole)) or names_a_person(name)
 
 
 def rank_as_outcome(name: str) -> int:

@@ -1,5 +1,6 @@
 """A study that the coordinator has sent, and how far this hospital's operator has come with it."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from client.gate.admission import require_acceptable
@@ -7,6 +8,7 @@ from client.gate.approval import approved_data, keep_proposal, read_approvals
 from client.site import PROPOSED_STUDY, Site
 from common import formats
 from common.command import log
+from common.errors import ConsiliumError
 from common.files import write_atomically
 from common.models.limits import check_study_size
 from common.protocol.questions.session import Propose, Readiness
@@ -46,16 +48,25 @@ def _keep_study(site: Site, study: Study) -> None:
         )
 
 
+@lru_cache(maxsize=1)
+def _warn_once(text: str) -> None:
+    log.warning("%s", text)
+
+
 def readiness(site: Site, proposed: Propose) -> Readiness:
     """Whether a study fits the data would tell of the patients, so only the operator's own check counts."""
     plan, study = proposed.plan, proposed.plan.study if proposed.plan else proposed.study
     check_study_size(study)
+    _keep_study(site, study)
+    try:
+        site.policy()
+    except ConsiliumError as error:  # Its operator is in the middle of mapping the data.
+        _warn_once(str(error))
+        return Readiness(checked=False, approved=False)
     if plan:
         require_acceptable(site, plan)
         if approved_data(site.folder, plan, proposed.run or ""):
             return Readiness(checked=True, approved=True)
-    if not (checked := _is_checked(site.folder, study)) or plan:
-        _keep_study(site, study)
     if plan and keep_proposal(site.folder, plan):
         log.info("A run of %s awaits approval: python -m client approve --site %s", study.name, site.folder.name)
-    return Readiness(checked=checked, approved=False)
+    return Readiness(checked=_is_checked(site.folder, study), approved=False)

@@ -1,6 +1,7 @@
 """`python -m server invite`, `init`, `sign`, `remove` and `list`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from common.addresses import check_address
@@ -9,6 +10,12 @@ from common.files import write_atomically
 from common.protocol.certificates import fingerprint, has_expired, name_of, roster_fingerprint, to_text
 from common.protocol.invitation import invited_name
 from server.federation.enrolment import COORDINATOR_FILE, HOSPITAL_DAYS, Authority
+
+
+def _days(most: int, text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= most:
+        raise argparse.ArgumentTypeError(f"give 1 to {most} days")
+    return int(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -26,13 +33,13 @@ def _parser() -> argparse.ArgumentParser:
     invite.add_argument(
         "--listen", metavar="HOST:PORT", help="of a new network; default: that port, on every interface"
     )
-    invite.add_argument("--days", type=int, choices=range(1, 366), metavar="N", default=14, help="default: %(default)s")
+    invite.add_argument("--days", type=partial(_days, 365), metavar="N", default=14, help="default: %(default)s")
     init = command("init", "Start a network: make its authority and the coordinator's key.")
     init.add_argument("--listen", default="0.0.0.0:9750", metavar="HOST:PORT", help="default: %(default)s")
     sign = command("sign", "Enrol a hospital, or renew its certificate.")
     sign.add_argument("request", type=Path, help="the hospital's NAME.csr")
     sign.add_argument(
-        "--days", type=int, choices=range(1, 3651), metavar="N", default=HOSPITAL_DAYS, help="default: %(default)s"
+        "--days", type=partial(_days, 3650), metavar="N", default=HOSPITAL_DAYS, help="default: %(default)s"
     )
     command("remove", "Withdraw a hospital's certificate or invitation.").add_argument("name")
     command("list", "Show the enrolled hospitals.")

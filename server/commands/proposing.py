@@ -27,15 +27,19 @@ _UNAPPROVED, _READY = "joined, checked, and yet to approve", "joined, checked, a
 class _Lobby:
     """For the hospitals that are enrolled so far."""
 
-    def __init__(self, grid: Grid, job: Job) -> None:
-        self.job = job
+    def __init__(self, grid: Grid, job: Job, *, has_changed: bool = False) -> None:
+        self.job, self._has_changed = job, has_changed
         self._whole: Propose | None = None
         self._messenger = Messenger(grid, job.roster, job.wait_s)
         self.attendance = self._messenger.attendance
 
     def _proposal(self) -> Propose:
         job = self.job
-        if job.invited or len(self.attendance.nodes) < len(job.roster):
+        # A hospital that was just removed is likely to be invited again.
+        is_short = self._has_changed and any(
+            one.min_sites > len(job.roster) for one in self.attendance.policies.values()
+        )
+        if job.invited or is_short or len(self.attendance.nodes) < len(job.roster):
             return Propose(study=job.study)
         if self._whole is None:
             plan = agree_plan(job, self.attendance.policies)
@@ -64,7 +68,7 @@ def _show(states: Mapping[str, str]) -> None:
     width = max(map(len, states))
     late = [name for name, state in states.items() if state not in (_READY, _CHECKED)]
     lines = "".join(f"\n  {name:{width}}  {state}" for name, state in states.items())
-    log.info("Waiting for %s.%s", ", ".join(late), lines)
+    log.info("Waiting for %s.%s", ", ".join(late) or "enough hospitals for their policies", lines)
 
 
 def await_approval(grid: Grid, authority: Authority, current_job: Callable[[], Job], approval_s: float) -> Job:
@@ -73,7 +77,11 @@ def await_approval(grid: Grid, authority: Authority, current_job: Callable[[], J
     shown, present, ask_at, needs_people, has_fingerprint = dict[str, str](), set[str](), started, False, False
     while True:
         if members != (members := authority.members()):
-            lobby, has_fingerprint = _Lobby(grid, current_job()), False
+            try:
+                lobby, has_fingerprint = _Lobby(grid, current_job(), has_changed=True), False
+            except ConsiliumError as error:
+                log.warning("%s", error)
+            needs_people = True
         absent, now = lobby.attendance.absent(), time.monotonic()
         if present == (present := set(lobby.attendance.nodes)) and now < ask_at:
             time.sleep(0.02)

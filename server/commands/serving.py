@@ -31,10 +31,11 @@ def check_roster_size(count: int) -> None:
         raise ConsiliumError(f"A run takes at most {MAX_HOSPITALS} hospitals, and this one has {count}.")
 
 
-def job_for(config: ServerConfig, *, can_wait: bool = False) -> Job:
+def job_for(config: ServerConfig, *, can_wait: bool = False, earlier: Job | None = None) -> Job:
+    """With the study and model of an `earlier` job, whatever has become of their files."""
     authority = Authority(config.network)
     authority.settings()
-    study, saved = config.study_and_model()
+    study, saved = (earlier.study, earlier.saved) if earlier else config.study_and_model()
     enrolled = authority.members()
     names = sorted({*(enrolled if config.hospitals is None else config.hospitals), *config.test_hospitals})
     check_roster_size(len(names))
@@ -74,8 +75,8 @@ def run_and_report(grid: Grid, job: Job) -> None:
 
 
 def serve(config: ServerConfig) -> None:
-    current_job = partial(job_for, config, can_wait=config.approval_s > 0)
-    job, authority = current_job(), Authority(config.network)
+    job, authority = job_for(config, can_wait=config.approval_s > 0), Authority(config.network)
+    current_job = partial(job_for, config, can_wait=True, earlier=job)
     file, identity = authority.settings(), Identity.read(authority.folder)
     listen = address_in_force("CONSILIUM_LISTEN", file.listen)
     with (

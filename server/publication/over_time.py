@@ -1,6 +1,6 @@
 """A time to an event as it may be shown: each horizon's measures, and incidence curves."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -11,17 +11,23 @@ from common.analysis.intervals import Z95
 from common.analysis.life_table import incidence_from
 from common.privacy.small_counts import is_small
 from common.protocol.questions.survival import AT_END, EVENTS, TimeGrid
+from common.values import Array
 from server.publication.performance import performance
 from server.results import IncidenceCurve, OverTime, Performance
 from server.results.regression import Band
 
 
-def _steps(tables: list[LifeTable], bands: int, min_cell: int) -> list[int]:
-    """The bands after which all these curves have a point: in none do a few events lie between two."""
-    running, steps = np.array([one.table[:bands, EVENTS].cumsum() for one in tables]).T, list[int]()
-    for band, events in enumerate(running):
-        since = events - (running[steps[-1]] if steps else 0)
-        if not is_small(np.array([since, running[-1] - events]), min_cell).any():
+def _events(table: LifeTable, bands: int) -> Array:
+    """By the end of each band; then by the end of follow-up, and all patients, which other tables show."""
+    return np.append(table.table[:bands, EVENTS].cumsum(), [table.events, table.patients])
+
+
+def _steps(groups: list[Array], among: Iterable[int], min_cell: int) -> list[int]:
+    """The bands after which curves may have a point: no group has a few events between two, or after the last."""
+    running, steps = np.array(groups).T, list[int]()
+    for band in among:
+        since = running[band] - (running[steps[-1]] if steps else 0)
+        if not is_small(np.array([since, *(running[-2:] - running[band])]), min_cell).any():
             steps.append(band)
     return steps
 
@@ -39,9 +45,22 @@ def _curve(grid: TimeGrid, found: LifeTable, steps: list[int], min_cell: int) ->
     )
 
 
-def _curves(grid: TimeGrid, tables: dict[str, LifeTable], min_cell: int) -> dict[str, IncidenceCurve]:
-    steps = _steps([*tables.values()], grid.horizons[-1], min_cell) if tables else []
-    return {name: _curve(grid, one, steps, min_cell) for name, one in tables.items()} if steps else {}
+def _curves(
+    grid: TimeGrid, tables: dict[str, LifeTable], subgroups: dict[str, LifeTable], min_cell: int
+) -> tuple[dict[str, IncidenceCurve], dict[str, IncidenceCurve]]:
+    """The first of `tables` is of everyone. With little censoring a curve counts events, so two can be subtracted."""
+    bands, groups = grid.horizons[-1], [_events(one, grid.horizons[-1]) for one in tables.values()]
+    if not tables or not (steps := _steps(groups, range(bands), min_cell)):
+        return _curves(grid, dict(list(tables.items())[:1]), subgroups, min_cell) if len(tables) > 1 else ({}, {})
+    everyone, shown, by_subgroup = groups[0], list[Array](), {}
+    for name, table in subgroups.items():
+        own = _events(table, bands)
+        rests = [rest for other in shown for rest in (own - other, other - own, everyone - own - other)]
+        possible = [rest for rest in rests if (np.diff(rest, prepend=0) >= 0).all()]
+        if some := _steps([own, everyone - own, *possible], steps, min_cell):
+            by_subgroup[name] = _curve(grid, table, some, min_cell)
+            shown.append(own)
+    return {name: _curve(grid, one, steps, min_cell) for name, one in tables.items()}, by_subgroup
 
 
 def over_time(analysis: Analysis, subgroups: dict[str, Performance]) -> OverTime | None:
@@ -50,23 +69,16 @@ def over_time(analysis: Analysis, subgroups: dict[str, Performance]) -> OverTime
     if not (grid := analysis.overview.grid):
         return None
     shown = ((name, one) for name, one in assessment.subgroups.items() if subgroups[name].n is not None)
-    by_subgroup = {name: _curves(grid, {name: one.followed}, min_cell) for name, one in shown if one and one.followed}
-    everyone = dict(list(assessment.life_tables.items())[:1])
-    return OverTime(
-        horizons={f"{horizon:.15g}": performance(one, min_cell) for horizon, one in assessment.horizons.items()},
-        by_risk=_curves(grid, assessment.life_tables, min_cell) or _curves(grid, everyone, min_cell),
-        by_subgroup={name: curves[name] for name, curves in by_subgroup.items() if curves},
-    )
+    tables = {name: one.followed for name, one in shown if one and one.followed}
+    by_risk, by_subgroup = _curves(grid, assessment.life_tables, tables, min_cell)
+    horizons = {f"{horizon:.15g}": performance(one, min_cell) for horizon, one in assessment.horizons.items()}
+    return OverTime(horizons=horizons, by_risk=by_risk, by_subgroup=by_subgroup)
 
 
 def incidence_alone(found: Description, withheld: Collection[str]) -> OverTime | None:
     """With no model."""
     if not (grid := found.overview.grid):
         return None
-    min_cell, curves = found.plan.settings.min_cell, dict[str | None, IncidenceCurve]()
-    for name, one in found.life_tables.items():
-        is_safe = not is_small(np.array([one.events, one.patients - one.events]), min_cell).any()
-        if is_safe and name not in withheld and (curve := _curves(grid, {"": one}, min_cell).get("")):
-            curves[name] = curve
-    everyone = {"everyone": curves.pop(None)} if None in curves else {}
-    return OverTime(horizons={}, by_risk=everyone, by_subgroup=curves)
+    tables = {name: one for name, one in found.life_tables.items() if name and name not in withheld}
+    by_risk, by_subgroup = _curves(grid, {"everyone": found.life_tables[None]}, tables, found.plan.settings.min_cell)
+    return OverTime(horizons={}, by_risk=by_risk, by_subgroup=by_subgroup)

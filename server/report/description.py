@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from server.report.overview import several
 from server.report.page import Caution, Section
-from server.report.tables import Row, Table, count, number, p_value
+from server.report.tables import Row, Table, count, number
 from server.results import Results
 from server.results.description import BetweenHospitals
 
@@ -24,8 +24,10 @@ def findings(results: Results) -> Iterator[str]:
     patients, total = results.patients, results.patients.n or 0
     yield f"{several(len(results.hospitals), 'hospital')} have {several(total, 'patient')} in all."
     if not results.study.number:
-        counts = (f"{name}: {'hidden' if n is None else f'{n:,}'}" for name, n in patients.outcome.items())
-        yield f"By outcome, there are {'; '.join(counts)}."
+        counts = (
+            f"{'a hidden number' if n is None else f'{n:,}'} with “{name}”" for name, n in patients.outcome.items()
+        )
+        yield f"By outcome, there are {', '.join(counts)}."
     gaps = sorted(((one.missing or 0) / total, name) for name, one in patients.variables.items())
     if often := [f"{name} ({share:.0%})" for share, name in reversed(gaps) if share >= 0.1]:
         yield f"Missing for a tenth of them or more: {_listed(often)}."
@@ -39,7 +41,7 @@ def findings(results: Results) -> Iterator[str]:
             f"If the variables explain as little as an R² of {need.r2:g}, a regression with the study's "
             f"{several(found.parameters, 'coefficient')} needs {need.patients:,} patients to be developed on, "
             f"so the sample is {'large enough' if need.patients <= total else 'too small'}. "
-            f"It allows {need.most_parameters:,}."
+            f"It would do for {several(need.most_parameters, 'coefficient')}."
         )
 
 
@@ -51,13 +53,18 @@ def summary_section(results: Results) -> Section:
 
 def differences_section(results: Results) -> Section:
     rows: list[Row] = [
-        [_what(one), number(one.deviation, form=".2f"), p_value(one.p), "yes" * one.differs]
+        [
+            _what(one),
+            number(one.deviation, form=".2f"),
+            "<0.001" if one.p < 0.001 else f"{one.p:g}",
+            "yes" * one.differs,
+        ]
         for one in results.differences
     ]
     note = (
         "The standard deviation of the hospitals' means, less what chance gives, over that of the patients. For a "
         "category it is of the level that differs most. A variable differs if that is at least 0.1, and p is below "
-        "0.05 after Bonferroni's correction. Each hospital's part is rounded, so these are rough. What few patients "
+        "0.05 after Bonferroni's correction. Each hospital blurs its part, so they vary a little. What few patients "
         "have is left out."
     )
     header = ["Variable", "Standardised difference", "p", "Differs"]

@@ -132,3 +132,74 @@ def test_odd_names_and_levels_stay_text(site, tmp_path):
     draft(data, None, None, study := tmp_path / "study.yaml")
     patients = checked(site, data, study)
     assert patients.values.shape == (60, len(columns)) and not np.isnan(patients.values).any()
+
+
+def drafted(tmp_path, text):
+    (data := tmp_path / "export.csv").write_text(text)
+    draft(data, None, None, study := tmp_path / "study.yaml")
+    return study.read_text()
+
+
+def test_the_first_patient_is_no_header_however_many_identifiers_there_are(tmp_path):
+    rows = (
+        f"MRN{n},Name{n} Quorvath,{n} Elm Street,p{n}@x.org,Town{n},a{n},b{n},c{n},{40 + n},{n % 2}" for n in range(60)
+    )
+    assert not re.search("MRN|Quorvath|Elm|@|Town", drafted(tmp_path, "\n".join(rows)))
+
+
+def test_a_title_as_wide_as_the_table_is_no_header(tmp_path):
+    rows = "".join(f"{40 + n},{n / 7:.2f},{n % 2}\n" for n in range(60))
+    text = drafted(tmp_path, f"Export,Dr Quorvath,Ward\nage,lactate,died\n{rows}")
+    assert "lactate: {type: number" in text and "Quorvath" not in text
+
+
+def test_patients_are_counted_and_not_rows_where_the_ids_have_an_unknown_name(tmp_path):
+    rows = (
+        f"{5000 + n},Quorvath{n},{'kuru' if n == 3 else 'common'},{n % 2},{visit}"
+        for visit in range(12)
+        for n in range(30)
+    )
+    text = drafted(tmp_path, "\n".join(["azonosító,beteg,kór,died,vizit", *rows]))
+    assert "common" in text and not re.search("Quorvath|kuru", text)
+
+
+@pytest.mark.parametrize("classes", [("Discharged", "Death"), ("überlebt", "verstorben"), ("well", "relapsed")])
+def test_the_event_is_the_last_class(tmp_path, classes):
+    rows = "".join(f"{40 + n},{classes[n % 4 == 0]}\n" for n in range(60))
+    assert f"classes: [{', '.join(classes)}]" in drafted(tmp_path, f"age,outcome\n{rows}")
+
+
+def test_what_only_looks_alike_is_left_open(site, tmp_path):
+    flags = {name: {"type": "flag"} for name in ("male", "smoker", "hypertension")}
+    levels = {"stage": ["I", "II", "other"], "sex": ["female", "male"]}
+    variables = flags | {name: {"type": "category", "levels": own} for name, own in levels.items()}
+    variables |= {name: {"type": "number"} for name in ("hdl", "rass", "age")}
+    content = {"name": "trial", "outcome": {"column": "died", "classes": [0, 1]}, "variables": variables}
+    (study := tmp_path / "study.yaml").write_text(yaml.safe_dump(content))
+    n = np.arange(60)
+    columns = dict.fromkeys(["female", "never_smoker", "pulmonary_hypertension", "hypotension", "died"], n % 2)
+    columns |= {
+        "stage": ["I", "II", "IV"] * 20,
+        "sex": ["H", "M"] * 30,
+        "non_hdl": n,
+        "rass": n % 5 - 1,
+        "age (months)": n,
+    }
+    pd.DataFrame(columns).to_csv(data := tmp_path / "export.csv", index=False)
+    draft(data, str(study), site, None)
+    text = (site / "site.yaml").read_text()
+    assert yaml.safe_load(text)["data"]["columns"] == {"stage": {}, "sex": {}, "age": {"name": "age (months)"}}
+    assert "the table is in months, and the study names no unit" in text
+
+
+def test_drafting_again_keeps_what_was_settled_and_drops_what_the_study_has_lost(site, table, tmp_path):
+    table.to_csv(data := tmp_path / "export.csv", index=False)
+    draft(data, None, site, study := tmp_path / "study.yaml")
+    text = (site / "site.yaml").read_text()
+    (site / "site.yaml").write_text(
+        text.replace("  columns:\n", "  missing: [-7]\n  columns:\n    age:\n      missing: [104]\n")
+    )
+    study.write_text(re.sub(r"  diagnosis:.*\n", "", study.read_text()))
+    assert np.isnan(checked(site, data, study).values[:, 0]).sum() == 1
+    mapping = yaml.safe_load((site / "site.yaml").read_text())["data"]
+    assert (mapping["missing"], mapping["columns"]) == ([-7], {"age": {"missing": [104]}})

@@ -1,5 +1,7 @@
 """A coordinator that proposes a run waits for people, and starts when they are done."""
 
+from pathlib import Path
+
 import pytest
 
 from client.commands.check import check_site
@@ -46,3 +48,19 @@ def test_nobody_waits_for_what_a_policy_forbids(tmp_path):
         for name in deployment.names:
             deployment.hospital(name)
         assert "`tree_histograms`" in deployment.coordinator(deployment.new_out(), "model=xgboost").ends(1)
+
+
+def test_the_wait_outlasts_a_half_written_mapping_an_edited_study_and_a_replaced_hospital(tmp_path):
+    with Deployment(tmp_path, approved=False) as deployment:
+        hospitals = [deployment.hospital(name) for name in deployment.names]
+        waiting = deployment.coordinator(deployment.new_out())
+        hospitals[0].says("awaits approval")
+        text = (site := deployment.network / "north" / "site.yaml").read_text()
+        site.write_text(f"{text}nonsense: 1\n")
+        hospitals[0].says("nonsense")
+        site.write_text(text)
+        Path(deployment.study.removeprefix("study=")).write_text("name: [")
+        deployment.authority.remove("west")
+        waiting.says("Waiting for north, south.")
+        deployment.authority.invite("west", deployment.address, 1)
+        waiting.says("west   invited")

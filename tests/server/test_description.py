@@ -8,7 +8,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 from common.errors import ConsiliumError
 from server.publication.sample_size import needed_for_a_number, needed_for_classes
-from tests.support import run, study_of, synthetic_table, with_follow_up, write_study
+from tests.support import SURVIVAL, run, study_of, synthetic_table, with_follow_up, write_study
 
 
 def test_it_describes_every_patient_and_finds_only_the_differences_that_are_there(tmp_path):
@@ -50,3 +50,27 @@ def test_sample_sizes_are_those_that_pmsampsize_documents():
 def test_what_needs_a_model_is_refused(tmp_path, argument):
     with pytest.raises(ConsiliumError, match="model=none describes"):
         run(tmp_path, *write_study(tmp_path, synthetic_table(300)), "model=none", argument)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_few_events_can_be_counted_from_curves_and_their_differences(tmp_path, seed):
+    """With nobody censored early, a curve times its patients is a count."""
+    table, random = synthetic_table(240, seed=seed), np.random.default_rng(seed)
+    days = np.append([380, 390], np.minimum(random.exponential(700, 238).round(), 400))
+    days[2:][days[2:] > 365] = 400
+    table = table.assign(days=days, ended=(days < 400) * 1)
+    study = write_study(tmp_path, table, outcome=SURVIVAL, subgroups={"smokers": "smoker"})
+    shown = run(tmp_path, *study, "model=none")[0].over_time
+    events, smokers = table["ended"], table["smoker"] == 1
+
+    def counted(curve, patients):
+        return dict(zip(curve.x, np.rint(np.array(curve.y) * patients), strict=True))
+
+    everyone, some = (
+        counted(shown.by_risk["everyone"].curve, 240),
+        counted(shown.by_subgroup["smokers"].curve, smokers.sum()),
+    )
+    others = [everyone[time] - count for time, count in some.items()]
+    for counts, total in ((everyone.values(), events), (some.values(), events[smokers]), (others, events[~smokers])):
+        gaps = np.diff([*counts, total.sum()])
+        assert len(gaps) > 1 and ((gaps == 0) | (gaps >= 5)).all()

@@ -54,7 +54,10 @@ def _span(text: str) -> _Span:
     try:
         if len(text) in (4, 7):
             first = np.datetime64(text)
-            start, after = (one.astype("datetime64[s]").astype(float) for one in (first, first + 1))
+            start, after = (
+                one.astype("datetime64[s]").astype(float)
+                for one in (first, first + np.timedelta64(1, "Y" if len(text) == 4 else "M"))
+            )
             return _Span(start, after - DAY)
         moment = datetime.fromisoformat(text)
     except ValueError:
