@@ -123,7 +123,8 @@ def by_query(folder: Path, suffix: str) -> FloatArray:
         )
         return f"""left join (select person_id, {", ".join(parts)} from {table(source)}
             join {table("concept_ancestor")} on descendant_concept_id = {domain}_concept_id
-            join cohort using (person_id) where ancestor_concept_id in {tuple(own.values())} group by person_id) using (person_id)"""
+            join cohort using (person_id)
+            where ancestor_concept_id in {tuple(own.values())} group by person_id) using (person_id)"""
 
     names = {"condition": "(coalesce({}, 0) > 0)::int", "drug": "coalesce({}, 0)", "measurement": "coalesce({}, 'nan')"}
     columns = [names[domain].format(name) for name, (domain, _) in _SETS.items() if name != _OUTCOME]

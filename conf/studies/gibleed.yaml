@@ -30,7 +30,7 @@ variables:
   diverticular_disease: {type: flag, any: diverticular}
   oesophagitis: {type: flag, any: oesophagitis}
   colon_polyp: {type: flag, any: polyp}
-  aspirin_courses: {type: number, count: aspirin, cap: 5}
+  aspirin_courses: {type: number, count: aspirin, range: [0, 1000], cap: 5}
 
 example:
   omop: .

@@ -95,8 +95,8 @@ def test_processes_connect_only_to_the_coordinator_and_read_the_data_once(deploy
     server, north = ((deployment.folder / f"{name}.trace").read_text() for name in ("server", "north"))
     assert destinations(server) == set() and "listen(" in server
     assert destinations(north) == {("127.0.0.1", deployment.port)} and "listen(" not in north
-    _, _, reading, *exchanges = re.split(r"(?=audit\.jsonl)", f"audit.jsonl{north}")
-    assert DATA in reading and len(exchanges) > 200 and not any(DATA in exchange for exchange in exchanges)
+    exchanges = north.split("audit.jsonl")
+    assert len(exchanges) > 200 and sum(DATA in exchange for exchange in exchanges) == 1
 
 
 def destinations(trace):

@@ -55,7 +55,8 @@ def test_two_imputations_that_differ_in_one_patient_do_not_give_the_row(tmp_path
         unblur(monkeypatch, Refits)
     _, scores = next(raw_scores(recorded(tmp_path, *write_study(tmp_path, table), *WHOLE, policy=Policy())[1]))
     gaps = [one - other for one, other in combinations(scores, 2)]
-    read = rows_matched([gap[1 : 1 + NUMBERS] / gap[0] for gap in gaps if abs(gap[0]) > 1e-3], values)
+    # Only the imputed patients are in a gap. Among 400 others, some lie near one of 190 guesses by chance.
+    read = rows_matched([gap[1 : 1 + NUMBERS] / gap[0] for gap in gaps if abs(gap[0]) > 1e-3], values[:6])
     assert read == 0 if blurred else read >= 4
 
 
