@@ -44,7 +44,8 @@ class Moment(NamedTuple):
 
 def is_placeholder(days: FloatArray) -> Mask:
     """The first and last days that databases and spreadsheets can hold, which they write for "no date"."""
-    return np.asarray(np.isin(days, _PLACEHOLDERS))
+    first, last = np.fmin.reduce(days, initial=np.inf), np.fmax.reduce(days, initial=-np.inf)
+    return np.asarray(np.isin(days, [day for day in _PLACEHOLDERS if first <= day <= last]))
 
 
 def clock_seconds(match: re.Match[str]) -> float:

@@ -234,7 +234,7 @@ class Observed(YamlSection):
     end: str | None = None
 
 
-class Cohort(YamlSection):
+class CohortChoice(YamlSection):
     """In an OMOP cohort table. A number is short for `id`."""
 
     id: int
@@ -265,7 +265,7 @@ class DataMapping(Timed):
     vocabulary: str | None = None
     omop: str | None = Field(None, repr=False)
     database_schema: str | None = None
-    cohort: Cohort | None = None
+    cohort: CohortChoice | None = None
     source_codes: dict[Domain, Texts] = Field(default_factory=dict)
     fhir: str | None = None
 

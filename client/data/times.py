@@ -110,17 +110,17 @@ def read_moments(cells: RawColumn, findings: Findings, missing: Sequence[str]) -
         nothing = (math.nan,) * 3
         found = cells.convert_all(lambda text: nothing if plain(text) in absent else reader.read(text), 3, findings)
         local, offset, short_year = found
-    days = local // DAY
-    local = np.where(np.isin(days, reader.days_among(missing)), np.nan, local)
-    placeholder = is_placeholder(local // DAY)
+    days = np.floor(local / DAY)
+    is_listed = np.isin(days, reader.days_among(missing))
+    placeholder = is_placeholder(days) & ~is_listed
     findings.note(
         f"{cells.name}: placeholder dates, such as 1900-01-01 or 9999-12-31, read as blank", placeholder.sum()
     )
-    local = np.where(placeholder, np.nan, local)
+    local = np.where(placeholder | is_listed, np.nan, local)
     known = ~np.isnan(local)
     if 0 < np.count_nonzero(np.isnan(offset[known])) < known.sum():
         raise DataError(f"{cells.table.label}, column {cells.name!r}: only some times name a zone. Export all alike.")
-    return Instants(local, offset, short_year, dates_alone=not (local[known] % DAY).any())
+    return Instants(local, offset, short_year, dates_alone=not (known & (days * DAY != local)).any())
 
 
 def read_hours(
@@ -181,7 +181,7 @@ def _offset(text: str) -> float:
 
 def yyyymmdd(seconds: FloatArray) -> FloatArray:
     """Each part counts from 0, and the year from 1970."""
-    days = (np.nan_to_num(seconds) // DAY).astype("datetime64[D]")
+    days = np.floor(np.nan_to_num(seconds) / DAY).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
     year, month = np.divmod(months.astype(np.int64), 12)
     return np.where(np.isnan(seconds), np.nan, year * 10_000 + month * 100 + (days - months).astype(np.int64))

@@ -28,6 +28,10 @@ class Survival(SeparateMargins):
     def margins(self) -> int:
         return len(self.classes) - 1
 
+    @property
+    def competes(self) -> bool:
+        return bool(self.classes[2:])
+
     def by(self, horizon: float) -> str:
         unit = self.unit.removesuffix("s") if horizon == 1 and len(self.unit) > 3 else self.unit
         return f"by {horizon:,.15g} {unit}" if unit else f"by the time {horizon:,.15g}"
@@ -48,6 +52,6 @@ class Survival(SeparateMargins):
 
     def xgboost_learner(self) -> tuple[dict[str, Any], dict[str, str]]:
         """Stock XGBoost's Cox objective knows one cause, and gives its hazard ratio. Two get their logarithms."""
-        if self.classes[2:]:
+        if self.competes:
             return super().xgboost_learner()
         return {"name": "survival:cox"}, {"base_score": "1", "num_class": "0"}

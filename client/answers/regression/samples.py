@@ -46,7 +46,7 @@ class _Followed(NamedTuple):
     is_event: Array
 
 
-class _Judged(NamedTuple):
+class _SampleScores(NamedTuple):
     outcome: Array
     log_odds: Array
     """[samples, later classes, rows]"""
@@ -60,27 +60,27 @@ class _Judged(NamedTuple):
     followed: _Followed | None = None
 
 
-def _of_a_number(cohort: Cohort, standard: Scaling, rows: Array, both: Sequence[Array], sides: Array) -> _Judged:
+def _of_a_number(cohort: Cohort, standard: Scaling, rows: Array, both: Sequence[Array], sides: Array) -> _SampleScores:
     scaling = cohort.shared(SCALING, Scaling)
     own, main = (standard.scaled(scaling.centre + scaling.unit * mean_from(one, scaling.link)) for one in both)
-    return _Judged(standard.scaled(cohort.response[rows, 0]), own, sides, own, np.zeros(0), main[0])
+    return _SampleScores(standard.scaled(cohort.response[rows, 0]), own, sides, own, np.zeros(0), main[0])
 
 
-def _of_risks(cohort: Cohort, models: SampleModels, rows: Array, both: Sequence[Array], sides: Array) -> _Judged:
+def _of_risks(cohort: Cohort, models: SampleModels, rows: Array, both: Sequence[Array], sides: Array) -> _SampleScores:
     own, main = (with_first_class(risks(some))[:, -len(models.spans) :] for some in both)
     low, high = models.spans.T[..., None].astype(np.float32)
     bins = ((log_odds_of(own) - low) * (SAMPLE_BINS / (high - low))).clip(0, SAMPLE_BINS - 1).astype(np.uint8)
     outcome = cohort.patients.outcome[rows]
     if not models.baseline:
-        return _Judged(outcome, both[0], sides, own, bins, main[0])
+        return _SampleScores(outcome, both[0], sides, own, bins, main[0])
     entry, exit_, outcome = censoring.followed(cohort, cohort.shared(WEIGHING, Weighing).grid, rows)
     gone = np.where(outcome > 0, np.searchsorted(models.edges, exit_), np.searchsorted(models.edges, exit_, "right"))
     followed = _Followed(sides, np.minimum(np.searchsorted(models.edges, entry, "right"), gone), gone, outcome == 1)
     outcome, standing = at_horizon(cohort, Slice(predictor=SAMPLES, part="train"), rows)
-    return _Judged(outcome, both[0], sides * standing.astype(np.float32), own, bins, main[0], followed)
+    return _SampleScores(outcome, both[0], sides * standing.astype(np.float32), own, bins, main[0], followed)
 
 
-def _judged(cohort: Cohort) -> Iterable[_Judged]:
+def _judged(cohort: Cohort) -> Iterable[_SampleScores]:
     models, kind = cohort.shared(SAMPLES, SampleModels), cohort.study.kind
     design, baseline, terms = models.design, models.baseline, len(models.design.estimated)
     of = Replicates(design=design, baseline=baseline, points=models.points[:, None, None], resampled=True)
@@ -92,7 +92,7 @@ def _judged(cohort: Cohort) -> Iterable[_Judged]:
         found = baseline.risks(linear, baseline.levels(cohort.patients.values, rows), kind.horizons[-1], intercepts)
         return log_odds_of(found[:, None]).astype(np.float32)
 
-    def build() -> Iterator[_Judged]:
+    def build() -> Iterator[_SampleScores]:
         for (rows, table, offset), linear, weights in scored_blocks(cohort, of, imputed=False):
             main = margins(main_intercepts[None], main_slopes @ table + offset, rows)
             both, sides = (margins(intercepts, linear[:, 0, 0], rows), main), np.stack([weights, weights**0], axis=1)
@@ -117,7 +117,7 @@ def _cells(bins: Array) -> Array:
     return np.asarray(bins + SAMPLE_BINS * np.arange(bins[..., 0].size).reshape(*bins.shape[:2], 1))
 
 
-def _risk_set_cells(some: _Judged, edges: Array) -> Array:
+def _risk_set_cells(some: _SampleScores, edges: Array) -> Array:
     """Places in [edges, bins], for each sample and row."""
     return np.asarray(edges * RISK_SET_BINS + some.bins[:, 0] // (SAMPLE_BINS // RISK_SET_BINS))
 
@@ -135,7 +135,7 @@ def _at_risk(cohort: Cohort) -> Array:
     return np.asarray(changes.swapaxes(0, 1).cumsum(axis=2)[:, :, :-1].cumsum(axis=-1))
 
 
-def _pairs(some: _Judged, at_risk: Array) -> Array:
+def _pairs(some: _SampleScores, at_risk: Array) -> Array:
     assert some.followed
     events = some.followed.is_event & (some.followed.gone < at_risk.shape[2])
     cells = _risk_set_cells(some, some.followed.gone)[:, None, events]

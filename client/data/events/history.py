@@ -14,7 +14,7 @@ from common.values import Array, FloatArray
 _MOMENT_S = 1e-3
 
 
-class Rows:
+class Parallel:
     """A dataclass of arrays of one length."""
 
     def take(self, index: Indices | Mask) -> Self:
@@ -30,7 +30,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Occurrences(Rows):
+class Occurrences(Parallel):
     stays: Indices
     first_day: FloatArray
     last_day: FloatArray
@@ -42,7 +42,7 @@ class Occurrences(Rows):
 
 
 @dataclass(frozen=True)
-class Records(Rows):
+class Records(Parallel):
     """Times are seconds since 1970 by the clock that they were written in."""
 
     who: Indices

@@ -34,7 +34,7 @@ _MEASUREMENTS = Measurements(
 
 
 @dataclass(frozen=True)
-class Cohort:
+class Extract:
     mapping: DataMapping
     """As if the site file had named the table."""
     table: RawTable
@@ -53,16 +53,21 @@ class _Stays:
         stop = np.concatenate([one.more["stop"].to_numpy(zero_copy_only=False) for one in found])
         rows = np.flatnonzero(records.start == records.end)
         findings.note(f"{warehouse.label}: index events left out, whose day is not known", len(stop) - len(rows))
+        if only_first:
+            np.minimum.at(
+                first := np.full(warehouse.people.born.shape[1], np.inf), records.who[rows], records.start[rows]
+            )
+            rows = rows[records.start[rows] == first[records.who[rows]]]
         rows = rows[np.lexsort((-stop[rows], records.start[rows], records.who[rows]))]
         is_new = np.diff(records.who[rows], prepend=-1) != 0
-        rows = rows[is_new if only_first else is_new | (np.diff(records.start[rows], prepend=0) != 0)]
+        rows = rows[is_new | (np.diff(records.start[rows], prepend=0) != 0)]
         if not len(rows):
             raise DataError(
                 f"{warehouse.label}: nobody has the study's index event. Add this hospital's `codes` for it."
             )
         self._warehouse, self.who, self._stop, start = warehouse, records.who[rows], stop[rows], records.start[rows]
         self.index = Instants(start, records.offset[rows], np.zeros(len(rows)), dates_alone=False)
-        self.day = start // DAY
+        self.day, self.people = np.floor(start / DAY), self.who[np.diff(self.who, prepend=-1) != 0]
 
     def pairs(self, who: Indices) -> tuple[Indices, Indices]:
         return paired(who, self.who, self._warehouse.people.born.shape[1])
@@ -78,7 +83,7 @@ class _Stays:
     @cached_property
     def observed(self) -> Observation | None:
         """The period that holds the index."""
-        if (periods := self._warehouse.periods(np.unique(self.who))) is None:
+        if (periods := self._warehouse.periods(self.people)) is None:
             return None
         rows, stays = self.pairs(periods.who)
         first, last = (np.floor(time[rows] / DAY) - self.day[stays] for time in (periods.start, periods.end))
@@ -171,7 +176,7 @@ def read_cohort(
     coded: Mapping[str, Variable],
     names: Collection[str],
     findings: Findings,
-) -> Cohort:
+) -> Extract:
     """`names` are the columns that are wanted."""
     if not (study.index or mapping.cohort):
         raise DataError("The study has no `index`, to say who its patients are. In OMOP, a `cohort` can say so too.")
@@ -196,7 +201,7 @@ def read_cohort(
         stays = _Stays(warehouse, found, only_first=only_first, findings=findings)
         events |= deaths if warehouse.has_deaths else {}
         given = {name: one for name, one in events.items() if name not in {table.all_are for table in mapping.events}}
-        occurred = warehouse.find(given | measured, measured, np.unique(stays.who))
+        occurred = warehouse.find(given | measured, measured, stays.people)
         findings.raise_problems()
         history = stays.history({name: occurred[name] for name in given})
         columns = stays.columns(history, findings)
@@ -212,4 +217,4 @@ def read_cohort(
         warehouse.label, mapping, header, cells, np.arange(len(stays.who)) + 1, "point", frozenset(names), units
     )
     links = [stays.measured(name, one, study, findings) for name, key in series.items() for one in occurred[key]]
-    return Cohort(mapping, table, links, history, observed)
+    return Extract(mapping, table, links, history, observed)

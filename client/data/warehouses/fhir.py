@@ -19,7 +19,16 @@ from client.data.findings import Findings
 from client.data.mapping import DataMapping
 from client.data.table import Indices
 from client.data.warehouses import resources
-from client.data.warehouses.resources import Coding, Concept, Encounter, Event, Medication, Patient, Resource, Valued
+from client.data.warehouses.resources import (
+    CodeableConcept,
+    Coding,
+    Encounter,
+    Event,
+    Medication,
+    Patient,
+    Resource,
+    Valued,
+)
 from client.data.warehouses.vocabulary import with_descendants
 from client.data.warehouses.warehouse import Found, People, Periods
 from common.errors import DataError
@@ -199,12 +208,12 @@ class Fhir:
         identifiers = pa.array(map(self._identifier, patients), pa.string())
         return People({"person_id": pa.array(keys, pa.string()), "identifier": identifiers, "sex": sexes}, born)
 
-    def _medicine(self, event: Event) -> Concept:
+    def _medicine(self, event: Event) -> CodeableConcept:
         assert event.medication_reference
         if inside := [one for one in event.contained if f"#{one.id}" == event.medication_reference.reference]:
-            return msgspec.json.decode(inside[0].code, type=Concept)
+            return msgspec.json.decode(inside[0].code, type=CodeableConcept)
         medication: Medication | None = self._resources["Medication"].get(event.medication_reference.id)
-        return medication.code if medication else Concept()
+        return medication.code if medication else CodeableConcept()
 
     def _event_hits(self, domain: Domain, event: Event) -> Iterator[tuple[str, _Hit]]:
         """What has no date of its own came during its encounter. A diagnosis is coded when that ends."""
@@ -222,7 +231,10 @@ class Fhir:
         concept = event.medication_codeable_concept or event.code
         if event.medication_reference:
             self._systems[domain, self._coded(domain, (concept := self._medicine(event)).coding)[1]] += 1
-        parts: list[tuple[Concept, Event | Valued]] = [(concept, event), *((one.code, one) for one in event.component)]
+        parts: list[tuple[CodeableConcept, Event | Valued]] = [
+            (concept, event),
+            *((one.code, one) for one in event.component),
+        ]
         for coded, part in parts:
             names, _, code = self._coded(domain, coded.coding)
             for name in names:

@@ -13,6 +13,7 @@ from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -23,6 +24,7 @@ from client.data.limits import require_cells
 from client.data.mapping import NO_VALUE, PARQUET
 from client.data.parquet import require_plain_parquet
 from client.data.streams import TextFile, text_files
+from client.data.table import Mask
 from client.data.warehouses.stores import Selection, Store
 from common.errors import DataError
 
@@ -96,6 +98,23 @@ def _blocks(path: Path, columns: list[str]) -> Iterator[Callable[[], pa.Table]]:
             raise
 
 
+class _Among:
+    """Whether cells are among some values. Whole numbers first pass a table of their low bits, which is far quicker."""
+
+    def __init__(self, values: Collection[Any]) -> None:
+        self._values, self._low_bits = pa.array(values), np.zeros(1 << 16, bool)
+        if pa.types.is_integer(self._values.type):
+            self._low_bits[self._values.to_numpy().astype(np.uint16)] = True
+
+    def __call__(self, cells: pa.ChunkedArray) -> Mask:
+        if not pa.types.is_integer(cells.type):
+            return np.asarray(pc.is_in(cells, self._values))
+        found = self._low_bits.take((cells.fill_null(0) if cells.null_count else cells).to_numpy().astype(np.uint16))
+        places = np.flatnonzero(found)
+        found[places] = pc.is_in(cells.take(places).cast(pa.int64()), self._values).to_numpy()
+        return np.asarray(found)
+
+
 class Folder(Store):
     def __init__(self, path: Path, label: str) -> None:
         if not path.is_dir():
@@ -140,15 +159,23 @@ class Folder(Store):
         persons: pa.Array | None,
         unmapped: str | None,
     ) -> Selection:
-        wanted = {name: pa.array(values) for name, values in (any_of or {}).items() if values}
+        wanted = {name: _Among(values) for name, values in (any_of or {}).items() if values}
         if any_of is not None and not wanted:
             return Selection(pa.table(dict.fromkeys(columns, pa.nulls(0))), 0)
 
         def kept(block: pa.Table) -> Selection:
-            keys = {name: self.typed(table, name, block[name]) for name in {*wanted, *filter(None, [unmapped])}}
-            zeros = len(block) - (pc.sum(pc.not_equal(keys[unmapped], 0)).as_py() or 0) if unmapped else 0
+            keys = {name: block[name] for name in {*wanted, *filter(None, [unmapped])}}
+            keys |= {
+                name: self.typed(table, name, one) for name, one in keys.items() if not pa.types.is_integer(one.type)
+            }
+            zeros = 0
+            if unmapped:
+                mapped = keys[unmapped].drop_null()
+                zeros = len(block) - int(np.count_nonzero(mapped.to_numpy()))
             if wanted:
-                block = block.filter(reduce(pc.or_, (pc.is_in(keys[name], values) for name, values in wanted.items())))
+                block = block.take(
+                    np.flatnonzero(reduce(np.logical_or, (among(keys[name]) for name, among in wanted.items())))
+                )
             return Selection(pa.table({name: self.typed(table, name, block[name]) for name in columns}), zeros)
 
         found = list(self._each(table, list(dict.fromkeys([*columns, *wanted, *filter(None, [unmapped])])), kept))

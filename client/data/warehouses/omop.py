@@ -107,8 +107,24 @@ class Omop:
         born = np.array([read_numbers(self._cells("person", rows, name), self._findings) for name in births])
         return People({name: one.combine_chunks() for name, one in columns.items()}, np.where(born > 0, born, np.nan))
 
+    @cached_property
+    def _by_id(self) -> Indices | None:
+        """Each id's place among the people, or -1, if they are numbered closely enough for such a table."""
+        ids = self.people.columns["person_id"].to_numpy()
+        if not len(ids) or ids[0] < 1 or ids[-1] > 20 * len(ids):
+            return None
+        places = np.full(ids[-1] + 2, -1, np.int32)
+        places[ids] = np.arange(len(ids))
+        return places
+
+    def _places(self, ids: pa.ChunkedArray) -> pa.Array:
+        if self._by_id is None:
+            return pc.index_in(ids, self.people.columns["person_id"])
+        places = self._by_id.take(ids.fill_null(0).to_numpy(), mode="clip")
+        return pa.array(places, mask=places < 0)
+
     def _of_people(self, table: str, rows: pa.Table, key: str = "person_id") -> tuple[pa.Table, Indices]:
-        who = pc.index_in(rows[key], self.people.columns["person_id"])
+        who = self._places(rows[key])
         if who.null_count:
             if who.null_count == len(who) > 20:
                 raise DataError(f"{self.label}: no {key} of {table} is in the table person. Export the ids alike.")

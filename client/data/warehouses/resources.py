@@ -26,7 +26,7 @@ class Coding(_Element, frozen=True):
     code: str = ""
 
 
-class Concept(_Element, frozen=True):
+class CodeableConcept(_Element, frozen=True):
     coding: tuple[Coding, ...] = ()
 
 
@@ -44,7 +44,7 @@ class Period(_Element, frozen=True):
     end: str = ""
 
 
-class Quantity(_Element, frozen=True):
+class Amount(_Element, frozen=True):
     value: float | None = None
     comparator: str = ""
     unit: str = ""
@@ -53,8 +53,8 @@ class Quantity(_Element, frozen=True):
 
 
 class Valued(_Element, frozen=True):
-    code: Concept = Concept()
-    value_quantity: Quantity | None = None
+    code: CodeableConcept = CodeableConcept()
+    value_quantity: Amount | None = None
     value_integer: int | None = None
 
 
@@ -98,14 +98,14 @@ class Patient(Resource, frozen=True):
 
 
 class Medication(Resource, frozen=True):
-    code: Concept = Concept()
+    code: CodeableConcept = CodeableConcept()
 
 
 class Encounter(Resource, frozen=True):
     subject: Reference = Reference()
     kind: Coding = msgspec.field(name="class", default=Coding())
-    type: tuple[Concept, ...] = ()
-    service_type: Concept = Concept()
+    type: tuple[CodeableConcept, ...] = ()
+    service_type: CodeableConcept = CodeableConcept()
     period: Period = Period()
     part_of: Reference | None = None
 
@@ -116,14 +116,14 @@ class Event(Resource, frozen=True):
     subject: Reference = Reference()
     encounter: Reference = Reference()
     context: Reference = Reference()
-    code: Concept = Concept()
-    verification_status: Concept = Concept()
+    code: CodeableConcept = CodeableConcept()
+    verification_status: CodeableConcept = CodeableConcept()
     intent: str = ""
     do_not_perform: bool = False
-    medication_codeable_concept: Concept | None = None
+    medication_codeable_concept: CodeableConcept | None = None
     medication_reference: Reference | None = None
     contained: tuple[Contained, ...] = ()
-    value_quantity: Quantity | None = None
+    value_quantity: Amount | None = None
     value_integer: int | None = None
     component: tuple[Valued, ...] = ()
     onset_date_time: str = ""

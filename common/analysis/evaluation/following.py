@@ -26,6 +26,7 @@ from common.protocol.questions.survival import (
     Weighing,
     Weights,
 )
+from common.study.outcome_survival import Survival
 from common.values import Array
 
 _BINS, _MOST_STEPS = 64, 8
@@ -127,12 +128,13 @@ def concordance(
         table = following.of(which).table
         own[:, 1:, -1] = table[:, AT_END], table[:, EVENTS].cumsum()
     question = question.model_copy(update={"counts": counts})
+    kind = federation.study.kind
     by_score = {
         which.model_copy(update={"horizon": -1}): FollowedByScore(
             log_odds_of(bins.clip(max=1).astype(np.float64)), *own[:, : following.grid.horizons[-1] + 1]
         )
         for which, bins, own in zip(cuts, question.sets.cuts, counts, strict=True)
-        if federation.study.kind.margins == 1
+        if isinstance(kind, Survival) and not kind.competes
     }
     return dict(zip(cuts, map(_indices, federation.total(question).sums), strict=True)), by_score
 

@@ -166,6 +166,8 @@ KEYS = {
     "offset": 2,
     "since_admission": "hours",
     "before_admission": "hours",
+    "part": 1,
+    "row": "baseline",
 }
 
 

@@ -38,7 +38,7 @@ def analysis(test_counts, smokers, excluded, min_cell=5):
     overview = Overview(census, Spread(patients, smokers / patients, np.array([0.3])), [], [], {})
     fitted = Fitted(model=LinearModel(design=Design.unscaled(STUDY.columns), weights=[[0, 1]]), rounds=1)
     assessment = Assessment({"glm": 0.5}, None, {"glm": measured}, {}, "test", {}, {})
-    return Analysis(plan, overview, Development({"glm": fitted}, {}, []), assessment, {}, np.array(excluded), None)
+    return Analysis(plan, overview, {}, np.array(excluded), Development({"glm": fitted}, {}, []), assessment, None)
 
 
 def published(*arguments, **options):
