@@ -69,7 +69,10 @@ def read_codes(
         {text: index for text, index in own.items() if index != _MISSING and text in cells.labels.values()}
     )
     cells = as_levels(
-        cells, lambda text: _look_up(text, [meant, *known]) is not None, lambda text: explained.get(text) is not None
+        cells,
+        lambda text: _look_up(text, [meant, *known]) is not None,
+        lambda text: explained.get(text) is not None,
+        is_flag=len(known) > 1,
     )
     known.insert(0, explained)
     has_commas = (cells.table.source.decimal or cells.table.decimal) == "comma"

@@ -46,6 +46,8 @@ class Spelling(Quantity):
 
     @property
     def fix(self) -> str:
+        if self.variable.codes:
+            return f"Add its `codes` here, give its name under `columns`, or say `{self.name}: {{absent: true}}` there."
         if self.variable.event_set:
             return f"Name a table of codes under `events`, or a column as `columns: {{{self.name}: NAME}}`."
         return f"Give its name as `columns: {{{self.name}: NAME}}`, or say `{self.name}: {{absent: true}}` there."

@@ -42,6 +42,13 @@ class Moment(NamedTuple):
     short_year: float = 0
 
 
+def day_named(text: str | None) -> int | None:
+    """Days since 1970, if it is a date such as 2025-12-31."""
+    with suppress(ValueError):
+        return date.fromisoformat(text or "").toordinal() - _EPOCH
+    return None
+
+
 def is_placeholder(days: FloatArray) -> Mask:
     """The first and last days that databases and spreadsheets can hold, which they write for "no date"."""
     first, last = np.fmin.reduce(days, initial=np.inf), np.fmax.reduce(days, initial=-np.inf)

@@ -30,6 +30,7 @@ def read_folder(
     for file in texts:
         name = str(file.relative_to(path))
         table = read_delimited(file, source.model_copy(update={"file": f"{source.file}/{name}"}), wanted, findings)
+        findings.note(f"{source.file}: files with no rows", not len(table.rows))
         if table.units:
             raise DataError(f"{table.label} has a row of units. In a folder, give units under `columns`.")
         own = {fold(table.header[at]): column for at, column in table.columns.items()}

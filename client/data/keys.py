@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from client.data.mapping import ONLY_FOR, ColumnMapping, DataMapping, Source, Timed, pattern_fault
+from client.data.mapping import ONLY_FOR, ColumnMapping, DataMapping, Events, Source, Timed, pattern_fault
 from common.study import Study
 from common.study.code_sets import BUILT_IN, DEATH
 from common.study.variables import Variable
@@ -58,8 +58,8 @@ def code_faults(mapping: DataMapping, study: Study) -> Iterator[str]:
     for name in (*mapping.codes, *(table.all_are for table in mapping.events if table.all_are)):
         if name not in known:
             yield f"{name}: the study has no such code set.{close_name(name, known)}"
-    if DEATH in mapping.codes:
-        yield "codes.death: a death has no code. Name its table under `events`, with `all_are: death`."
+    if DEATH in mapping.codes and mapping.warehouses:
+        yield "codes.death: in OMOP and FHIR, a death has no code."
     pair = [name for name in study.outcome.followed if study.outcome.time and study.all_variables[name].event_set]
     if 0 < len(mapped := mapping.columns.keys() & pair) < len(pair) and (mapping.warehouses or mapping.events):
         yield f"columns.{min(mapped)}: take all of the outcome from columns, or all of it from events."
@@ -89,6 +89,10 @@ def _table_faults(table: Source, base: Path, shares_its_database: bool) -> Itera
         yield from _no_effect(where, _given(table, "member"), "this is no zip file.")
     if isinstance(table, Timed) and table.times in (None, "elapsed", "clock"):
         yield from _no_effect(where, _given(table, "time_values"), "`times` names no unit for them.")
+    if isinstance(table, Events) and table.all_are and table.time and "undated" in table.model_fields_set:
+        yield from _no_effect(
+            where, ["undated"], "with `all_are` a row with no date is no event. Give a flag as `code`."
+        )
     if fault := pattern_fault(table.dates or ""):
         yield f"{where}: `dates: {table.dates}` cannot be right, since {fault}"
     if table.file and not shares_its_database:

@@ -1,5 +1,6 @@
 """Codes that the file itself explains, as SPSS's value labels and REDCap's choices do."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from client.data.numbers import as_number
 from client.data.table import RawColumn, listing, plain
 from common.errors import DataError
 
+_NO_ANSWER = r"^(-[19]|9+|9[78]|88+|77+) |unknown|unbekannt|missing|refused|n/a|\bnot (done|known|meas|avail|appl|rec)"
+
 
 def respelt(cells: RawColumn, spelling: Callable[[str], str | None]) -> RawColumn:
     texts, codes = cells.coded()
@@ -17,10 +20,12 @@ def respelt(cells: RawColumn, spelling: Callable[[str], str | None]) -> RawColum
     return replace(cells, array=pa.chunked_array([array]), labels={})
 
 
-def as_levels(cells: RawColumn, is_level: Callable[[str], bool], is_explained: Callable[[str], bool]) -> RawColumn:
-    """If any label is a level, no code passes for one: in `0 = yes, mildly` and `1 = no`, 0 is not no."""
+def as_levels(
+    cells: RawColumn, is_level: Callable[[str], bool], is_explained: Callable[[str], bool], *, is_flag: bool
+) -> RawColumn:
+    """No code passes for a flag, nor for a level if any label is one: with `0 = dead` and `1 = alive`, 1 is not yes."""
     labels = cells.labels
-    by_label = any(map(is_level, labels.values()))
+    by_label = is_flag or any(map(is_level, labels.values()))
 
     def spelling(code: str) -> str:
         if code not in labels or is_explained(code):
@@ -35,11 +40,13 @@ def as_numbers(cells: RawColumn, explained: Mapping[str, object]) -> RawColumn:
     labels, known = cells.labels, set(map(plain, explained))
     if not labels:
         return cells
-    if all(as_number(text) is not None or plain(text) in known for text in labels.values()):
+    if any(as_number(text) is not None for text in labels.values()):
         return respelt(cells, lambda code: code if code in known else labels.get(code, code))
     present = [text for text in cells.coded()[0] if text]
     codes = [code for code in present if code in labels and not {code, plain(labels[code])} & known]
-    if codes and any(code not in labels for code in present):
+    if all(code in labels for code in present):
+        codes = [code for code in codes if re.search(_NO_ANSWER, f"{code} {plain(labels[code])}")]
+    if codes:
         meant = listing([f"{code} is {labels[code]!r}" for code in codes], len(codes))
         fault = f"may be no number, as {meant}. List it under `missing`, or give its number under `values`."
         raise DataError(cells.describe(np.flatnonzero(cells.among(codes)), fault))

@@ -135,7 +135,14 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     repeated = repeated_rows(export, sites, [*columns.values(), *([] if parts is None else [parts])])
     if study.time_series and (series := [spelling for spelling in spellings if spelling.variable.type == "series"]):
         with findings.gathering():
-            columns |= series_features(export, series, study.time_series, repeated, not request.for_prediction)
+            columns |= series_features(
+                export,
+                series,
+                study.time_series,
+                repeated,
+                not request.for_prediction,
+                study.predicted_at if study.is_timed else None,
+            )
     unread = np.full(export.count, np.nan)
     columns = dict.fromkeys([*study.all_features, *variables], unread) | columns
     columns = with_flags(study, variables, columns)

@@ -55,7 +55,7 @@ def _columns(dictionary: RawTable) -> Iterator[_Column]:
                     f"{name}___{re.sub(r'\W', '_', code.lower())}", f"{label} (choice={text})", form, {}, text
                 )
         elif kind != "descriptive":
-            yield _Column(name, label, form if place else "", labels)
+            yield _Column(name, label, form if place and kind != "calc" else "", labels)
         if place + 1 == len(fields) or fields[place + 1][1] != form:
             yield _Column(f"{form}_complete", "Complete?", form, _STATES)
 
@@ -76,6 +76,12 @@ def _by_heading(table: RawTable, known: list[_Column]) -> dict[int, _Column]:
     return {at: one for at, one in forwards.items() if backwards.get(at) == one}
 
 
+def _shows_labels(cells: RawColumn, column: _Column) -> bool:
+    """The API can give labels under raw names."""
+    labels = {"Checked", "Unchecked", column.box} if column.box else set(column.labels.values())
+    return bool(labels.intersection(cells.coded()[0]) - {"0", "1", *column.labels})
+
+
 def _raw(cells: RawColumn, column: _Column) -> pa.ChunkedArray:
     if column.box is not None:
         codes = {"checked": "1", "unchecked": "0", _words(column.box): "1"}
@@ -83,7 +89,9 @@ def _raw(cells: RawColumn, column: _Column) -> pa.ChunkedArray:
         codes = {_words(text): code for code, text in column.labels.items()}
         if len(codes) < len(column.labels):
             return cells.array
-    return respelt(cells, lambda text: codes.get(_words(text), text)).array if codes else cells.array
+    array = respelt(cells, lambda text: codes.get(_words(text), text)).array if codes else cells.array
+    # Where a ticked box shows its label, one that is not ticked is blank.
+    return array.fill_null("0") if column.box and not cells.among(["Checked", "Unchecked"]).any() else array
 
 
 def _without_unseen_boxes(cells: dict[int, pa.ChunkedArray], columns: dict[int, _Column]) -> dict[int, pa.ChunkedArray]:
@@ -95,7 +103,7 @@ def _without_unseen_boxes(cells: dict[int, pa.ChunkedArray], columns: dict[int, 
             says = pc.not_equal(cells[at], "0").fill_null(False)
         filled[column.form] = filled.get(column.form, False) | says.to_numpy()
     boxes = {at: one.form for at, one in columns.items() if one.box is not None}
-    return cells | {at: pc.if_else(filled[form], cells[at].fill_null("0"), None) for at, form in boxes.items()}
+    return cells | {at: pc.if_else(filled[form], cells[at], None) for at, form in boxes.items()}
 
 
 def with_dictionary(table: RawTable, dictionary: RawTable) -> RawTable:
@@ -105,12 +113,19 @@ def with_dictionary(table: RawTable, dictionary: RawTable) -> RawTable:
     columns = {at: names[name.strip()] for at, name in enumerate(table.header) if name.strip() in names}
     if len(by_heading := _by_heading(table, known)) > len(columns):
         columns = by_heading
-        cells |= {at: _raw(RawColumn(table, one.name, cells[at], table.rows), one) for at, one in columns.items()}
+    raw = {at: RawColumn(table, one.name, cells[at], table.rows) for at, one in columns.items()}
+    if columns is by_heading or any(_shows_labels(raw[at], one) for at, one in columns.items()):
+        cells |= {at: _raw(raw[at], one) for at, one in columns.items()}
     if not columns:
         raise DataError(f"{table.label} has no field of {dictionary.label}. Is that this project's data dictionary?")
     header = [
         columns[at].name if at in columns else _OWN.get(plain(name), name) for at, name in enumerate(table.header)
     ]
     labels = {at: one.labels for at, one in columns.items() if one.labels}
+    for at, name in enumerate(header):  # A box that the dictionary lacks is a code for missing, such as `___unk`.
+        if at in cells and at not in columns and "___" in name:
+            is_ticked = pc.is_in(cells[at], pa.array(["1", "Checked"]))
+            boxes = (place for place, one in columns.items() if one.name.startswith(name.partition("___")[0] + "___"))
+            cells |= {place: pc.if_else(is_ticked, None, cells[place]) for place in boxes}
     source = table.source.model_copy(update={"row_label": tuple(name for name in ROW_LABELS if name in header)})
     return replace(table, source=source, header=header, columns=_without_unseen_boxes(cells, columns), labels=labels)

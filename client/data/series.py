@@ -31,7 +31,12 @@ class Readings:
 
 
 def series_features(
-    export: Export, spellings: Sequence[Spelling], series: TimeSeries, repeated: Mask, must_occur: bool
+    export: Export,
+    spellings: Sequence[Spelling],
+    series: TimeSeries,
+    repeated: Mask,
+    must_occur: bool,
+    predicted_at: float | None,
 ) -> dict[str, FloatArray]:
     """Each feature of these variables, for each stay. Unless `must_occur`, a long table may lack a variable."""
     findings, problems = export.findings, len(export.findings.problems)
@@ -49,7 +54,7 @@ def series_features(
         raise DataError(f"The study has time series ({names}). Name their table under `measurements`.")
     for link, source in timed:
         with findings.gathering():
-            hours = _hours(export, link, source, repeated)
+            hours = _hours(export, link, source, repeated, predicted_at)
             read = _long if source.name else _wide
             for name, pairs, values in read(export, link, source, sought, unclaimed):
                 readings = Readings(link.stays[pairs], hours[pairs], values, link.table.rows[link.rows[pairs]])
@@ -70,13 +75,15 @@ def series_features(
     return features
 
 
-def _hours(export: Export, link: Link, source: Timed, repeated: Mask) -> FloatArray:
+def _hours(export: Export, link: Link, source: Timed, repeated: Mask, predicted_at: float | None) -> FloatArray:
     """For each of the link's pairs."""
     if not source.time:
         raise DataError(f"{link.table.label}: name the column with each measurement's time as `time`.")
     cells = time_cells(link.table, source.time, "time")
     admitted = export.admitted and export.admitted.take(link.stays)
-    hours, dated = read_hours(cells, source, link.rows, admitted, export.findings, export.mapping.missing_codes)
+    hours, dated = read_hours(
+        cells, source, link.rows, admitted, export.findings, export.mapping.missing_codes, predicted_at
+    )
     if not dated and np.bincount(link.rows[~repeated[link.stays]]).max(initial=0) > 1:
         raise DataError(f"{link.table.label}: a person has several stays, and these times name none. Set `stay`.")
     undated = np.isnan(hours)

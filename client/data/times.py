@@ -123,6 +123,13 @@ def read_moments(cells: RawColumn, findings: Findings, missing: Sequence[str]) -
     return Instants(local, offset, short_year, dates_alone=not (known & (days * DAY != local)).any())
 
 
+def straddling(is_date: Mask, hours: FloatArray, predicted_at: float, findings: Findings) -> Mask:
+    """With a date alone, a value from the day of the prediction may be from after it."""
+    straddles = is_date & (hours <= predicted_at) & (hours + 24 > predicted_at)
+    findings.note("measurements left out, with only a date, which is that of the prediction", straddles.sum())
+    return np.asarray(straddles)
+
+
 def read_hours(
     cells: RawColumn,
     source: Timed,
@@ -130,6 +137,7 @@ def read_hours(
     admitted: Instants | None,
     findings: Findings,
     missing: Sequence[str],
+    predicted_at: float | None = None,
 ) -> tuple[FloatArray, bool]:
     """Hours since admission for these rows, given the admission of each; and whether the cells were dates."""
     where = f"{cells.table.label}, column {cells.name!r}"
@@ -150,7 +158,11 @@ def read_hours(
         moments = read_moments(cells, findings, missing).take(rows)
         if admitted is None:
             raise DataError(f"{where} holds dates, so `admitted` must name the column with the time of admission.")
-        return moments.since(admitted, "hours", where), True
+        hours = moments.since(admitted, "hours", where)
+        if predicted_at is not None:
+            from_midnight = (moments.local - admitted.local) / 3_600
+            hours[straddling(moments.local % DAY == 0, from_midnight, predicted_at, findings)] = np.inf
+        return hours, True
 
     seconds = cells.convert(lambda text: math.nan if plain(text) in absent else _offset(plain(text)), findings)[rows]
     if source.times == "clock":

@@ -141,6 +141,11 @@ class CodeSet(YamlSection):
         return set(map(usual_system, self.codes))
 
     @property
+    def is_wide(self) -> bool:
+        """Whether it takes in what a vocabulary puts under its codes, as a drug lies under its class in ATC."""
+        return self.descendants or "ATC" in self.systems
+
+    @property
     def kind(self) -> Domain | None:
         """Its domain, as it is stated or as its systems imply."""
         implied = {SYSTEMS[name].domain for name in self.systems & SYSTEMS.keys()} - {None}

@@ -117,6 +117,13 @@ class Study(YamlSection):
         """For each feature, where in `columns` its own begin."""
         return tuple(place for place, column in enumerate(self.columns) if not column.level)
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether it says when the prediction is made, as a study with coded events always does."""
+        return bool(
+            self.index or self.predicted_at or any(one.event_set or one.codes for one in self.all_variables.values())
+        )
+
     def with_sources(self, names: Iterable[str]) -> set[str]:
         """These variables, and all that they are worked out from."""
         needed = set(names)

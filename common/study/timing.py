@@ -56,6 +56,6 @@ def timing_faults(study: Study) -> Iterator[str]:
     for name, wanted in [*used.items(), ("index", study.index and study.index.code_set)]:
         if wanted and wanted not in known:
             yield f"{name}: there is no {wanted!r} under `code_sets`.{close_name(wanted, known)}"
-    if study.index or study.predicted_at or any(used.values()):
+    if study.is_timed:
         yield from _looking_ahead(study)
         yield from _follow_up_faults(study)

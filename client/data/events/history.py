@@ -11,7 +11,9 @@ from client.data.table import Indices, Mask
 from client.data.times import Instants
 from common.values import Array, FloatArray
 
-_MOMENT_S = 1e-3
+MOMENT_S = 1e-3
+UNTOLD = -np.inf
+"""For `recorded`, where the source should say and does not. From the index's day on, that may be too late."""
 
 
 class Parallel:
@@ -72,8 +74,14 @@ class Records(Parallel):
         """`stays` has one for each record. What has a date alone is known when that day ends."""
         day = np.floor(index.local / DAY)[stays]
         first, last = np.floor(self.start / DAY) - day, np.floor(self.end / DAY) - day
+        if not np.isnan(index.offset).all():  # A time is on the day that the index's zone gives it.
+            has_time = (self.start == self.end) & ((first + day) * DAY != self.start)
+            shifted = np.floor((self.start - np.nan_to_num(self.offset - index.offset[stays])) / DAY) - day
+            first, last = np.where(has_time, shifted, first), np.where(has_time, shifted, last)
         known = np.fmax(np.where((self.start == self.end) & (self.end > -np.inf), self.end, np.nan), self.recorded)
-        known += (np.floor(known / DAY) * DAY == known) * (DAY - _MOMENT_S)
+        known += (np.floor(known / DAY) * DAY == known) * (DAY - MOMENT_S)
+        known[(self.recorded == UNTOLD) & (first >= 0)] = np.inf
+        known[known == UNTOLD] = np.nan
         first[np.isnan(first)], last[np.isnan(last)], last[self.end == -np.inf] = -np.inf, np.inf, -1
         mixed = np.ascontiguousarray(self.start).view(np.uint64) ^ (
             self.code.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

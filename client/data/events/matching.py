@@ -71,8 +71,9 @@ def account_for_systems(sets: Mapping[str, CodeSet], systems: Systems, where: st
 def require_descendants_known(sets: Mapping[str, CodeSet], systems: Collection[str], mapping: DataMapping) -> None:
     """Or this hospital would count fewer rows than one with OMOP does."""
     for name, one in sets.items():
-        is_short = one.descendants and not mapping.vocabulary and name not in mapping.codes
-        if is_short and (shared := {"SNOMED", "RxNorm"} & one.systems & set(systems)):
+        listed = mapping.codes[name].systems if name in mapping.codes else set()
+        shared = {"SNOMED", "RxNorm"} & one.systems & set(systems) - listed
+        if shared and one.is_wide and not mapping.vocabulary:
             raise DataError(
                 f"The set {name} takes in all that lies under its {min(shared)} codes. Name a folder with OMOP's "
                 f"CONCEPT and CONCEPT_ANCESTOR as `vocabulary`, or list those codes under `codes: {{{name}: ...}}`."

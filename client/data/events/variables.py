@@ -1,12 +1,12 @@
 """A study's coded variables at one hospital, from its warehouse and its tables of events."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from client.data.dates import DAY
+from client.data.dates import DAY, day_named
 from client.data.events.history import History, Observation
 from client.data.events.matching import sets_here
 from client.data.events.tables import read_event_tables
@@ -20,7 +20,6 @@ from common.study.variables import Variable
 from common.values import FloatArray
 
 _FEWEST_TO_JUDGE = 20
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def _day(export: Export, end: str | None, otherwise: float) -> FloatArray:
@@ -28,14 +27,11 @@ def _day(export: Export, end: str | None, otherwise: float) -> FloatArray:
         return np.full(export.count, otherwise)
     if export.admitted is None:
         raise DataError("`observed` has dates, so `admitted` must name the column with the time of admission.")
-    try:
-        day = (
-            np.datetime64(end, "D").astype(float)
-            if _DATE.fullmatch(end)
-            else export.moments([end], "observed").local // DAY
-        )
-    except ValueError:
-        raise DataError(f"observed: {end} is no date.") from None
+    day: Any = day_named(end)
+    day = export.moments([end], "observed").local // DAY if day is None else day
+    if otherwise > 0:
+        export.findings.note("observed: no end, and so taken as still observed", np.isnan(day).sum())
+        day = np.where(np.isnan(day), otherwise, day)
     return np.asarray(day - export.admitted.local // DAY)
 
 

@@ -94,6 +94,8 @@ class Windows:
         if outcome.time and name in outcome.followed and name != outcome.entry:
             return self._followed(name, variable, events, is_open)
         low, high = variable.days or (0, 0)
+        # Whether someone is observed after the prediction is not known at it.
+        low, high = (min(low, 0), min(high, 0)) if name in self._predictors else (low, high)
         from_the_start = observed.first_day <= low
         is_watched = from_the_start & ((observed.last_day >= high) | (self._died <= observed.last_day))
         having = self._having(events.stays)

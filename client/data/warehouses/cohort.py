@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from client.data.columns import Spelling
-from client.data.dates import DAY
+from client.data.dates import DAY, day_named
 from client.data.events.history import History, Observation, Records
 from client.data.events.matching import sets_here
 from client.data.findings import Findings
 from client.data.links import Link, paired
 from client.data.mapping import DataMapping, Measurements, Observed
 from client.data.table import Indices, RawTable, fold
-from client.data.times import Instants, yyyymmdd
-from client.data.warehouses.warehouse import Found, Warehouse
+from client.data.times import Instants, straddling, yyyymmdd
+from client.data.warehouses.warehouse import Found, Periods, Warehouse
 from common.errors import DataError
 from common.study import Study
 from common.study.code_sets import DEATH, CodeSet
@@ -45,6 +45,19 @@ class Extract:
 
 def _cells(values: Array | pa.Array) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(values, from_pandas=True) if isinstance(values, np.ndarray) else values])
+
+
+def _unbroken(periods: Periods) -> Periods:
+    """One that begins by the day after another ends goes on from it."""
+    if np.bincount(periods.who).max(initial=0) < 2:
+        return periods
+    rows = np.flatnonzero(periods.start <= periods.end)
+    rows = rows[np.lexsort((periods.start[rows], periods.who[rows]))]
+    who, start, end = periods.who[rows], periods.start[rows], periods.end[rows]
+    apart = who * (np.ptp(np.append(start, end) // DAY) + 2) if len(who) else who  # No two people's days then meet.
+    reach = np.maximum.accumulate(end // DAY + apart)
+    firsts = np.flatnonzero(np.append(True, (start // DAY + apart)[1:] > reach[:-1] + 1)[: len(who)])
+    return Periods(who[firsts], start[firsts], np.maximum.reduceat(end, firsts))
 
 
 class _Stays:
@@ -85,6 +98,7 @@ class _Stays:
         """The period that holds the index."""
         if (periods := self._warehouse.periods(self.people)) is None:
             return None
+        periods = _unbroken(periods)
         rows, stays = self.pairs(periods.who)
         first, last = (np.floor(time[rows] / DAY) - self.day[stays] for time in (periods.start, periods.end))
         holds, observed = (first <= 0) & (last >= 0), Observation(*np.full((2, len(self.who)), np.nan))
@@ -106,7 +120,9 @@ class _Stays:
             died[deaths.stays[deaths.last_day <= stop[deaths.stays]]] = 1
         return np.where(np.isnan(stop), np.nan, died)
 
-    def columns(self, history: History, findings: Findings) -> dict[str, Callable[[], Array | pa.Array]]:
+    def columns(
+        self, history: History, stated: object, findings: Findings
+    ) -> dict[str, Callable[[], Array | pa.Array]]:
         people = self._warehouse.people.columns
 
         def of_people(name: str) -> Callable[[], pa.Array]:
@@ -120,16 +136,23 @@ class _Stays:
             "male": lambda: pc.equal(people["sex"], "male").take(self.who).cast(pa.int8()),
             "female": lambda: pc.equal(people["sex"], "female").take(self.who).cast(pa.int8()),
             "length_of_stay": lambda: self._stop // DAY - self.day,
-            "days_observed_before": lambda: np.nan_to_num(-self._required_observation.first_day),
-            "days_observed_after": lambda: np.nan_to_num(self._required_observation.last_day),
+            "days_observed_before": lambda: self._days_observed(stated, after=False),
+            "days_observed_after": lambda: self._days_observed(stated, after=True),
         }
         return columns | ({"died_in_stay": lambda: self._died_in_stay(history)} if DEATH in history else {})
 
-    @property
-    def _required_observation(self) -> Observation:
-        if self.observed is None:
+    def _days_observed(self, stated: object, *, after: bool) -> FloatArray:
+        if isinstance(stated, Observed):
+            if (day := day_named(stated.end if after else stated.start)) is None:
+                raise DataError(
+                    "The study reads how long patients are observed, so give `observed` that end as a date."
+                )
+            days = day - self.day
+        elif self.observed:
+            days = self.observed[after]
+        else:
             raise DataError(f"{self._warehouse.label} has no periods of observation, which the study reads.")
-        return self.observed
+        return np.asarray(np.nan_to_num(days if after else -days).clip(0))
 
     def measured(self, name: str, found: Found, study: Study, findings: Findings) -> Link:
         """As a long table."""
@@ -140,9 +163,7 @@ class _Stays:
         rows, stays = rows[has_value], stays[has_value]
         records, is_date = found.records.take(rows), found.more["is_date"].to_numpy(zero_copy_only=False)[rows]
         hours = np.where(records.start == records.end, records.hours_from(self.index, stays, records.start), np.nan)
-        # With a date alone, a value may be from any time of that day.
-        straddles = is_date & (hours <= study.predicted_at) & (hours + 24 > study.predicted_at)
-        findings.note("measurements left out, with only a date, which is that of the prediction", straddles.sum())
+        straddles = straddling(is_date, hours, study.predicted_at, findings)
         hours = np.where(is_date & (hours > -24) & (hours < 0), 0, hours)
         kept, count = np.flatnonzero(~straddles), int((~straddles).sum())
         columns = {"hours": hours[kept], "name": pa.repeat(name, count)}
@@ -195,7 +216,7 @@ def read_cohort(
     wanted = {*map(fold, names), fold(str(own["id"])), fold("index_time")}
 
     with _opened(mapping, base, wanted, index | events | measured | deaths, findings) as warehouse:
-        only_first = bool(index and study.index and study.index.first)
+        only_first = bool(study.index and study.index.first)
         found = warehouse.index(index)
         findings.raise_problems()
         stays = _Stays(warehouse, found, only_first=only_first, findings=findings)
@@ -204,7 +225,7 @@ def read_cohort(
         occurred = warehouse.find(given | measured, measured, stays.people)
         findings.raise_problems()
         history = stays.history({name: occurred[name] for name in given})
-        columns = stays.columns(history, findings)
+        columns = stays.columns(history, mapping.observed, findings)
         cells = {at: _cells(make()) for at, (name, make) in enumerate(columns.items()) if fold(name) in wanted}
         is_needed = coded and not isinstance(mapping.observed, Observed)
         # A FHIR export cannot say how long after a last encounter an event would still be recorded.

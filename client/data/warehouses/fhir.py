@@ -1,6 +1,7 @@
 """A FHIR R4 bulk export, read in one pass."""
 
 import math
+from array import array
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from client.data.dates import DAY
-from client.data.events.history import Records
+from client.data.events.history import UNTOLD, Records
 from client.data.events.matching import CodeIndex, Systems, account_for_systems, require_descendants_known, system_here
 from client.data.findings import Findings
 from client.data.mapping import DataMapping
@@ -32,7 +33,8 @@ from client.data.warehouses.resources import (
 from client.data.warehouses.vocabulary import with_descendants
 from client.data.warehouses.warehouse import Found, People, Periods
 from common.errors import DataError
-from common.study.code_sets import DEATH, CodeSet, Domain
+from common.study.code_sets import DEATH, CodeSet, Domain, bare_code
+from common.values import Array
 
 _MEDICINES = ("MedicationRequest", "MedicationAdministration", "MedicationStatement", "MedicationDispense")
 _DOMAINS: dict[str, Domain] = {
@@ -80,11 +82,22 @@ def _updated(resource: Resource) -> float:
     return start - (offset if offset == offset else 0)
 
 
+def _drop_outdated(kept: dict[str, dict[str, Resource]], unneeded: Array, updated: Array) -> None:
+    """A later version may have another code. Of those, only a hash of the id and the time are held."""
+    keys = {hash((kind, key)): (kind, key) for kind, own in kept.items() for key in own} if len(unneeded) else {}
+    for place in np.flatnonzero(np.isin(unneeded, list(keys))):
+        kind, key = keys[unneeded[place]]
+        if key in kept[kind] and _updated(kept[kind][key]) < updated[place]:
+            del kept[kind][key]
+
+
 def _is_void(resource: Resource) -> bool:
     if resource.status in _VOID or resource.modifier_extension:
         return True
     return isinstance(resource, Event) and (
         resource.do_not_perform
+        or not resource.value_boolean
+        or bool(resource.data_absent_reason and not resource.component)
         or resource.intent in _VOID
         or any(one.code in _VOID for one in resource.verification_status.coding)
     )
@@ -132,7 +145,11 @@ class Fhir:
         names = {
             name for system, code in own for name in self._index.sets_of(system, code) if self._kinds[name] == domain
         }
-        return sorted(names), frozenset(system for system, _ in own if system), hash(tuple(own)) & (2**62 - 1)
+        return (
+            sorted(names),
+            frozenset(system for system, _ in own if system),
+            hash(frozenset(bare_code(*pair) for pair in own)),
+        )
 
     def _is_needed(self, resource: Resource) -> bool:
         """What a medicine is may be in a file that is yet to come."""
@@ -153,6 +170,7 @@ class Fhir:
         types |= {"Patient", "Encounter", *["Medication"] * ("drug" in self._kinds.values())}
         kept: dict[str, dict[str, Resource]] = {name: {} for name in types}
         counts, void, repeats = Counter[str](), Counter[str](), 0
+        unneeded, updated = array("q"), array("d")
         for number, resource in enumerate(resources.read_resources(self._folder, types, counts)):
             own, key = kept[resource.resource_type], resource.id or f"#{number}"
             if is_void := _is_void(resource):
@@ -161,6 +179,10 @@ class Fhir:
                 repeats += key in own
                 if key not in own or _updated(resource) >= _updated(own[key]):
                     own[key] = resource
+            elif resource.meta.last_updated:
+                unneeded.append(hash((resource.resource_type, key)))
+                updated.append(_updated(resource))
+        _drop_outdated(kept, np.array(unneeded), np.array(updated))
         if not counts["Patient"]:
             raise DataError(f"{self.label} has no Patient.")
         for name, count in void.items():
@@ -218,16 +240,20 @@ class Fhir:
     def _event_hits(self, domain: Domain, event: Event) -> Iterator[tuple[str, _Hit]]:
         """What has no date of its own came during its encounter. A diagnosis is coded when that ends."""
         visit: Encounter | None = self._resources["Encounter"].get(event.encounter.id or event.context.id)
-        text, recorded = event.time, event.recorded_date
-        if visit and (not text or domain == "condition"):
-            recorded, text = (
-                recorded or visit.period.end,
-                text or (visit.period.start if domain != "measurement" else ""),
-            )
-        span, known = _span(text), _span(recorded)
-        when = known.end + np.nan_to_num(span.offset - known.offset) if recorded else math.nan
-        if visit and not recorded and domain == "condition":
-            when = math.inf  # The encounter is not over.
+        text, recorded = event.time, event.recorded_date or event.date_asserted
+        when = math.nan
+        if not recorded and (not text or domain == "condition"):
+            recorded = visit.period.end if visit else ""
+            when = math.inf if visit else UNTOLD if event.encounter.reference else when
+        known = _span(recorded)
+        if not text and event.began_earlier:
+            span = _Span(end=_span(event.abatement_date_time or recorded).end)
+        else:
+            during = visit.period.start if visit and domain != "measurement" else ""
+            span = _span(text := text or event.recorded_date or during)
+        if recorded:
+            span = span._replace(offset=known.offset) if math.isnan(span.offset) else span
+            when = known.end + np.nan_to_num(span.offset - known.offset)
         concept = event.medication_codeable_concept or event.code
         if event.medication_reference:
             self._systems[domain, self._coded(domain, (concept := self._medicine(event)).coding)[1]] += 1

@@ -65,7 +65,7 @@ def _blocks(path: Path, columns: list[str]) -> Iterator[Callable[[], pa.Table]]:
     written, separator = _layout(path)
     names = [name.strip().lower() for name in written]
     if lacking := set(columns) - set(names):
-        raise DataError(f"{path} has no column {min(lacking)}, unlike the table's other parts.")
+        raise DataError(f"{path} has no column {min(lacking)}.")
     if not separator:
         metadata, own = pyarrow.parquet.read_metadata(path), [written[names.index(name)] for name in columns]
         require_cells(path.name, metadata.num_rows, 1, path.stat().st_size)
@@ -127,6 +127,14 @@ class Folder(Store):
         named = [(found[1], path) for path in sorted(self._path.iterdir()) if (found := pattern.fullmatch(path.name))]
         if len({number for number, _ in named}) < len(named):
             raise DataError(f"{self.label} has {table} twice: {', '.join(path.name for _, path in named)}. Keep one.")
+        others = (
+            path
+            for path in self._path.iterdir()
+            if re.fullmatch(rf"{re.escape(table)}[_ -].*{_SUFFIX}", path.name, re.IGNORECASE)
+        )
+        for path in others if named and named[0][1].is_file() else ():
+            if not pattern.fullmatch(path.name) and _layout(path) == _layout(named[0][1]):
+                raise DataError(f"{path} looks like more of {table}. Number it, as in {table}_2, or move it away.")
         parts = []
         for _, path in named:
             require_plain_parquet(path, path.name)
@@ -138,6 +146,15 @@ class Folder(Store):
 
     def header(self, table: str) -> Sequence[str] | None:
         return [name.strip().lower() for name in _layout(parts[0])[0]] if (parts := self._parts(table)) else None
+
+    def has(self, table: str) -> bool:
+        for path in self._parts(table):
+            with _reading(path):
+                if any(
+                    len(block()) for block in _blocks(path, [name.strip().lower() for name in _layout(path)[0][:1]])
+                ):
+                    return True
+        return False
 
     def _each[T](self, table: str, columns: list[str], work: Callable[[pa.Table], T]) -> Iterator[T]:
         """On every core, with a few blocks in memory at a time."""

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from client.data.dates import DAY
-from client.data.events.history import Records
+from client.data.events.history import UNTOLD, Records
 from client.data.events.matching import CodeIndex, Systems, account_for_systems, system_here
 from client.data.events.tables import possible_systems
 from client.data.findings import Findings
 from client.data.mapping import DataMapping
 from client.data.numbers import read_numbers
-from client.data.table import Indices, RawColumn, RawTable, fold, listing
+from client.data.table import Indices, Mask, RawColumn, RawTable, fold, listing
 from client.data.times import read_moments
 from client.data.warehouses.stores import Store
 from client.data.warehouses.vocabulary import Vocabulary
@@ -76,19 +76,17 @@ class Omop:
         if column.null_count == len(column):
             return np.full(len(column), np.nan)
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            if pc.max(pc.abs(column)).as_py() > 1e8:  # as OHDSI's tools write a date in SQLite
+            if 1e8 < pc.max(pc.abs(column)).as_py() < 3e11:  # as OHDSI's tools write a date in SQLite
                 return np.asarray(column.to_numpy(), np.float64)
             rows = pa.table({name: column.cast(pa.int64(), safe=False).cast(pa.string())})
         return read_moments(self._cells(table, rows, name), self._findings, ()).local
 
-    def _time(self, table: str, rows: pa.Table, stem: str) -> tuple[FloatArray, bool | FloatArray]:
+    def _time(self, table: str, rows: pa.Table, stem: str) -> tuple[FloatArray, Mask]:
         """And whether it is a date alone. The date is the field that must be right; the time is often filled in."""
         date, time = (self._seconds(table, rows, stem + ending) for ending in ("_date", "_datetime"))
         midnight = np.floor(time / DAY) * DAY
         has_time = (midnight == date) | (np.isnan(date) & ~np.isnan(time))
-        if not (has_time & (time != midnight)).any():
-            return np.where(np.isnan(date), time, date), True
-        return np.where(has_time, time, date), ~has_time
+        return np.where(has_time, time, date), ~has_time | (time == midnight)
 
     @cached_property
     def people(self) -> People:
@@ -179,7 +177,7 @@ class Omop:
             elif own:
                 needs = listing(list(own), len(own))
                 self._findings.problems.append(
-                    f"{self.label} has no table {table.name}, for {needs}. Add it, or call the variables absent."
+                    f"{self.label} has no table {table.name}, for {needs}, or it is empty. Fill it, or say `absent`."
                 )
             elif strays:
                 self._findings.doubts.append(
@@ -195,10 +193,9 @@ class Omop:
         visits = self._store.select(
             table, [key, "visit_end_date"], ["visit_end_datetime"], persons=self._persons(among)
         ).rows
-        ends = pa.array(self._time(table, visits, "visit_end")[0]).take(
-            pc.index_in(rows[key], visits[key].combine_chunks(), skip_nulls=True)
-        )
-        return np.asarray(ends.to_numpy())
+        places = pc.index_in(rows[key], visits[key].combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
+        ends = np.append(np.nan_to_num(self._time(table, visits, "visit_end")[0], nan=np.inf), UNTOLD)
+        return np.where(rows[key].fill_null(0).to_numpy() == 0, np.nan, ends[places])
 
     def _values(self, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
         value, ids = rows["value_as_number"], rows["unit_concept_id"]
@@ -241,9 +238,10 @@ class Omop:
             rows, who = rows.filter(kept := is_among[who]), who[kept]
         time, is_date = self._time(table.name, rows, table.start)
         recorded = self._visits_end(rows, among) if "visit_occurrence_id" in more else np.nan
-        code = rows[concept].fill_null(0).to_numpy() ^ (rows[source].fill_null(0).to_numpy() << 32)
+        # A code that maps to two concepts makes two rows of one event.
+        code = np.where(came_as := rows[source].fill_null(0).to_numpy(), came_as, rows[concept].fill_null(0).to_numpy())
         code ^= (
-            pc.index_in(rows[value], pa.array(sorted(texts))).fill_null(0).to_numpy().astype(np.int64) << 20
+            pc.index_in(rows[value], pa.array(sorted(texts))).fill_null(0).to_numpy().astype(np.int64) << 32
             if texts
             else 0
         )
@@ -284,6 +282,8 @@ class Omop:
 
     def find(self, sets: Mapping[str, CodeSet], series: Collection[str], among: Indices) -> dict[str, list[Found]]:
         found: dict[str, list[Found]] = {name: [] for name in sets}
+        if DEATH in sets and not self.has_deaths:
+            raise DataError(f"{self.label} has no table death, or an empty one. Add it, or give deaths under `events`.")
         if DEATH in sets:
             rows = self._store.select(
                 DEATH, ["person_id", "death_date"], ["death_datetime"], persons=self._persons(among)

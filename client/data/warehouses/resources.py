@@ -128,7 +128,14 @@ class Event(Resource, frozen=True):
     component: tuple[Valued, ...] = ()
     onset_date_time: str = ""
     onset_period: Period = Period()
+    onset_age: Amount | None = None
+    onset_range: Period | None = None
+    onset_string: str = ""
+    abatement_date_time: str = ""
+    value_boolean: bool = True
+    data_absent_reason: CodeableConcept | None = None
     recorded_date: str = ""
+    date_asserted: str = ""
     performed_date_time: str = ""
     performed_period: Period = Period()
     effective_date_time: str = ""
@@ -141,9 +148,15 @@ class Event(Resource, frozen=True):
     def time(self) -> str:
         return (
             self.effective_date_time or self.onset_date_time or self.performed_date_time or self.authored_on
-            or self.effective_instant or self.when_handed_over or self.effective_period.start
-            or self.onset_period.start or self.performed_period.start or self.recorded_date
+            or self.effective_instant or self.when_handed_over
+            or (self.effective_period.end if self.resource_type == "Observation" else "")
+            or self.effective_period.start or self.onset_period.start or self.performed_period.start
         )  # fmt: skip
+
+    @property
+    def began_earlier(self) -> bool:
+        """Whether, with no date of its own, it is not as new as its record."""
+        return bool(self.onset_age or self.onset_range or self.onset_string or self.abatement_date_time)
 
 
 _KINDS: dict[str, type[Resource]] = {"Patient": Patient, "Medication": Medication, "Encounter": Encounter}

@@ -38,6 +38,10 @@ class Schema(Store):
     def header(self, table: str) -> Sequence[str] | None:
         return list(found[1]) if (found := self._table(table)) else None
 
+    def has(self, table: str) -> bool:
+        found = self._table(table)
+        return found is not None and self._connection.execute(found[0].select().limit(1)).first() is not None
+
     def _columns(self, table: str) -> dict[str, Any]:
         found = self._table(table)
         assert found

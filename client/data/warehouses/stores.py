@@ -65,8 +65,9 @@ class Store(ABC):
     @abstractmethod
     def tally(self, table: str, column: str) -> Counter[Any]: ...
 
+    @abstractmethod
     def has(self, table: str) -> bool:
-        return self.header(table) is not None
+        """Whether it is there, with some row. An empty one was never filled, and says nothing."""
 
     def typed(self, table: str, name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column

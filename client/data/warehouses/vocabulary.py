@@ -65,9 +65,8 @@ class Vocabulary:
         return ids
 
     def ids(self, sets: Mapping[str, CodeSet]) -> dict[str, set[int]]:
-        """No row is coded in ATC: a drug lies under it."""
         ids, has_ancestors = self._named(sets), self._store.has("concept_ancestor")
-        widened = [name for name, one in sets.items() if ids[name] and (one.descendants or "ATC" in one.systems)]
+        widened = [name for name, one in sets.items() if ids[name] and one.is_wide]
         if widened and not has_ancestors:
             raise DataError(
                 f"{self._store.label} has no concept_ancestor, for the descendants of {widened[0]}. Give `vocabulary`."
@@ -86,7 +85,7 @@ def with_descendants(
     sets: Mapping[str, CodeSet], mapping: DataMapping, base: Path, findings: Findings
 ) -> dict[str, CodeSet]:
     """For a source that has codes and no concepts."""
-    wide = {name: one for name, one in sets.items() if one.descendants and one.systems & set(NUMBERED)}
+    wide = {name: one for name, one in sets.items() if one.is_wide and one.systems & {*NUMBERED, "ATC"}}
     if not wide or not mapping.vocabulary:
         return dict(sets)
     vocabulary = Vocabulary(Folder(base / Path(mapping.vocabulary).expanduser(), mapping.vocabulary), findings)

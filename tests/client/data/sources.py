@@ -215,7 +215,11 @@ def write_resources(folder, resources):
 def as_fhir(patients, folder):
     statin = ("Medication", {"id": "m", "code": concept("http://www.nlm.nih.gov/research/umls/rxnorm", "617310")})
     write_resources(folder / "bulk", [statin, *(pair for one in patients for pair in _resources(one))])
-    return {"fhir": "bulk", "observed": {"start": "2015-01-01", "end": "2024-01-01"}}
+    return {
+        "fhir": "bulk",
+        "observed": {"start": "2015-01-01", "end": "2024-01-01"},
+        "codes": {"statin": {"RxNorm": 617310}},
+    }
 
 
 def as_redcap(patients, folder):

@@ -140,6 +140,47 @@ def test_what_a_set_cannot_see_is_never_read_as_no(load, code, changes, message)
         )
 
 
+def test_one_event_in_two_tables_counts_once_and_two_codes_twice(load):
+    files = {
+        "p.csv": "id,adm,y\n1,2020-06-01,0\n2,2020-06-01,0\n",
+        "dx.csv": "id,icd,on\n1,I21.0,2020-01-01\n2,I21.9,2020-01-01\n",
+    }
+    files["more.csv"] = "id,icd,on\n1,I21.4,2020-01-01\n2,i219,2020-01-01\n"
+    site = {"admitted": "adm", "events": [DX, DX | {"file": "more.csv"}], "observed": "always"}
+    assert load({"n": {"type": "number", "count": "infarct"}}, files, SETS, **site).values[:, 0].tolist() == [2, 1]
+
+
+def test_hours_are_exact_and_a_blank_time_of_recording_may_be_too_late(load):
+    rows = "1,I21,0,0\n2,I21,24,24\n3,I21,1,\n4,I21,-48,\n5,I21,1,40\n"
+    files = {"p.csv": "id,y\n" + "".join(f"{n},0\n" for n in range(1, 6)), "dx.csv": f"id,icd,on,entered\n{rows}"}
+    site = {"events": [DX | {"times": "hours", "recorded": "entered"}], "observed": "always"}
+    patients = load({"mi": {"type": "flag", "any": "infarct"}}, files, SETS | {"predicted_at": 36}, **site)
+    assert patients.values[:, 0].tolist() == [1, 1, 0, 1, 0]
+
+
+def test_a_value_with_only_the_predictions_date_is_no_predictor(load):
+    files = {"p.csv": "id,adm,y\n1,2020-06-01 10:00,0\n", "labs.csv": "id,on,x\n1,2020-06-01,5\n1,2020-06-02,9\n"}
+    study = {"id": "id", "predicted_at": 24, "time_series": {"windows": {"w": [0, 24]}, "summaries": ["max"]}}
+    assert (
+        load({"x": "series"}, files, study, admitted="adm", measurements=[{"file": "labs.csv", "time": "on"}]).values
+        == 5
+    )
+
+
+def test_a_death_with_no_date_is_unknown_and_a_blank_end_of_observation_is_open(load):
+    rows = "1,2020-06-01,1,2020-06-09,\n2,2020-06-01,1,,\n3,2020-06-01,0,,\n4,2020-06-01,0,,2020-06-05\n"
+    study = {"id": "id", "auxiliary": {"d": {"type": "flag", "any": "death", "days": [0, 30]}}}
+    study |= {"outcome": {"classes": ["alive", "dead"], "when": {"dead": "d"}}}
+    site = {
+        "events": [{"file": "p.csv", "code": "died", "system": "local", "time": "on"}],
+        "codes": {"death": {"local": 1}},
+    }
+    patients = load(
+        {"died": "flag"}, f"id,adm,died,on,left\n{rows}", study, admitted="adm", observed={"end": "left"}, **site
+    )
+    assert dict(zip(patients.ids, patients.outcome, strict=True)) == {"1": 1, "3": 0}
+
+
 def test_a_site_adds_its_own_codes_and_is_told_of_rows_in_other_systems(load, caplog):
     rows = "1,I21,10\n2,MI-2,own\n3,410,9\n"
     files = {"p.csv": "id,y\n1,0\n2,0\n3,1\n", "dx.csv": f"id,icd,version\n{rows}"}

@@ -86,6 +86,22 @@ def test_a_code_never_passes_for_what_its_label_denies(load, tmp_path):
     assert values == pytest.approx(np.array([[1, 3], [0, np.nan]]), nan_ok=True)
 
 
+@pytest.mark.parametrize(
+    ("kind", "labels", "message"),
+    [
+        ("flag", {0: "dead", 1: "alive"}, "'dead', 'alive' is none of no, yes"),
+        ("number", {0: "2", 1: "Unknown"}, "'Unknown' is not a number"),
+        ("number", {0: "mild", 1: "Unknown"}, "1 is 'Unknown'"),
+    ],
+)
+def test_labels_that_cast_doubt_on_their_codes_must_be_explained(load, tmp_path, kind, labels, message):
+    pyreadstat.write_sav(
+        pd.DataFrame({"x": [0.0, 1], "y": [0.0, 1]}), tmp_path / "p.sav", variable_value_labels={"x": labels}
+    )
+    with pytest.raises(DataError, match=message):
+        load({"x": kind}, {}, file="p.sav")
+
+
 DICTIONARY = """\
 "Variable / Field Name","Form Name","Section Header","Field Type","Field Label","Choices, Calculations"
 id,entry,,text,Record ID,
@@ -114,7 +130,7 @@ Record ID,Event Name,Weight,Smoker,Complete?,Past (choice=Infarct),Past (choice=
 """
 
 
-@pytest.mark.parametrize("export", [RAW, LABELLED])
+@pytest.mark.parametrize("export", [RAW, LABELLED, RAW[: RAW.index("\n")] + LABELLED[LABELLED.index("\n") :]])
 def test_redcap_lends_no_late_value_and_takes_no_unseen_box_for_no(load, export):
     files, variables = (
         {"p.csv": export, "d.csv": DICTIONARY},

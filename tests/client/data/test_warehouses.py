@@ -118,6 +118,7 @@ def test_gibleed_is_the_same_from_postgresql_which_filters_by_bound_parameters(g
     finally:
         sqlalchemy.event.remove(sqlalchemy.Engine, "before_cursor_execute", note)
     reading = [one for one in statements if "cdm.drug_exposure" in one or "cdm.condition_occurrence" in one]
+    reading = [one for one in reading if "LIMIT" not in one]
     assert reading and all("WHERE" in one and "%(" in one and "1118084" not in one for one in reading)
     with pytest.raises(DataError, match="has no table"):
         read(load_study("gibleed"), {"omop": postgres, "database_schema": "cdm; drop schema cdm"}, tmp_path)
@@ -228,6 +229,8 @@ def edit(path, change):
 OMOP_FAULTS = {
     "has no table drug_exposure, for statin": lambda cdm: (cdm / "drug_exposure.csv").unlink(),
     "has no table death": lambda cdm: (cdm / "death.csv").unlink(),
+    "or it is empty": lambda cdm: edit(cdm / "measurement.csv", lambda table: table[:0]),
+    "looks like more of death": lambda cdm: (cdm / "death.csv").copy(cdm / "death_b.csv"),
     "has no concept_ancestor": lambda cdm: (cdm / "CONCEPT_ANCESTOR.csv").unlink(),
     "Say when that is": lambda cdm: (cdm / "observation_period.csv").unlink(),
     "has person twice": lambda cdm: (cdm / "person.tsv").touch(),
@@ -274,6 +277,20 @@ def test_a_diagnosis_that_is_coded_at_discharge_is_no_predictor_on_the_first_day
         assert read(STUDY, mapping, tmp_path)[0]["infarct"].item() == expected
 
 
+def test_periods_that_follow_each_other_are_one(tmp_path):
+    mapping = as_omop(list(people(40)), tmp_path)
+    whole, middle = read(STUDY, mapping, tmp_path)[0], pd.Timestamp("2020-12-01")
+
+    def halved(table, gap):
+        later = table.assign(observation_period_start_date=str((middle + pd.Timedelta(days=gap)).date()))
+        return pd.concat([later, table.assign(observation_period_end_date=str(middle.date()))])
+
+    periods = pd.read_csv(path := tmp_path / "cdm" / "observation_period.csv")
+    for gap in (1, 2):
+        halved(periods, gap).to_csv(path, index=False)
+        assert read(STUDY, mapping, tmp_path)[0].equals(whole) == (gap == 1)
+
+
 def test_a_column_from_after_the_prediction_is_no_predictor(tmp_path):
     study = STUDY | {"variables": {"stay": {"type": "number", "column": "length_of_stay"}}}
     with pytest.raises(DataError, match="known only after the prediction"):
@@ -304,6 +321,8 @@ OLD, NEW = ({"meta": {"lastUpdated": f"202{year}-01-01T00:00:00Z"}, "id": "c"} f
         ([{"onsetDateTime": "2020-12-30", "subject": {"reference": "https://x.example/Patient/1/_history/2"}}], 1),
         ([{"onsetDateTime": "2020-12-30", "subject": {"reference": "Patient/merged"}}], 1),
         ([NEW | {"verificationStatus": concept("", "refuted")}, OLD | {"onsetDateTime": "2020-12-30"}], 0),
+        ([NEW | {"code": concept("http://hl7.org/fhir/sid/icd-10", "I20")}, OLD | {"onsetDateTime": "2020-12-30"}], 0),
+        ([{"onsetString": "as a child", "abatementDateTime": "1990-01-01", "recordedDate": "2020-12-30"}], 0),
         ([OLD | {"verificationStatus": concept("", "refuted")}, NEW | {"onsetDateTime": "2020-12-30"}], 1),
     ],
 )
@@ -366,7 +385,8 @@ def test_what_fhir_lacks_is_never_read_as_no(tmp_path, message):
 def test_fhir_must_be_told_how_long_patients_are_followed_and_what_lies_under_a_code(tmp_path):
     mapping = as_fhir(list(people(20)), tmp_path)
     with pytest.raises(DataError, match="Say when that is"):
-        read(STUDY, {"fhir": "bulk"}, tmp_path)
+        read(STUDY, mapping | {"observed": None}, tmp_path)
+    narrow, mapping = read(STUDY, mapping, tmp_path)[0], mapping | {"codes": {}}
     wide = STUDY | {"code_sets": STUDY["code_sets"] | {"statin": {"RxNorm": 83367, "descendants": True}}}
     with pytest.raises(DataError, match="takes in all that lies under its RxNorm codes"):
         read(wide, mapping, tmp_path)
@@ -374,4 +394,4 @@ def test_fhir_must_be_told_how_long_patients_are_followed_and_what_lies_under_a_
         "concept_id,vocabulary_id,concept_code,domain_id\n1,RxNorm,83367,Drug\n2,RxNorm,617310,Drug"
     )
     (tmp_path / "concept_ancestor.csv").write_text("ancestor_concept_id,descendant_concept_id\n1,2")
-    assert read(wide, mapping | {"vocabulary": "."}, tmp_path)[0].equals(read(STUDY, mapping, tmp_path)[0])
+    assert read(wide, mapping | {"vocabulary": "."}, tmp_path)[0].equals(narrow)
