@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from client.gate.packages import naming_absent_extras
 from common.command import command, log
 from common.errors import ConsiliumError
 
@@ -171,7 +172,7 @@ def main() -> None:
         arguments.insert(0, "serve")
     options = _parser().parse_args(arguments or ["--help"])
     options.folder = options.network / (options.site or "")
-    with command():
+    with command(), naming_absent_extras():
         options.run(options)
 
 

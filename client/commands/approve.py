@@ -6,6 +6,7 @@ from pathlib import Path
 
 from client.commands.check import check_site
 from client.gate.approval import PROPOSAL_FILE, Approval, Proposal, read_approvals, record
+from client.gate.packages import require_packages
 from client.site import Site
 from common import formats
 from common.addresses import check_hospital_name
@@ -187,6 +188,7 @@ def approve(
             certificate.public_key() == site.identity.key.public_key()
         ):
             raise ConsiliumError(f"The proposal gives {name} a key that is not its own. Do not approve it.")
+    require_packages(plan)
     patients = check_site(folder, plan.study, plan.settings.split.column)
     needed = Approval.of(plan, patients.fingerprint())
     first, last = seeds or needed.seeds

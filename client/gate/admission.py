@@ -2,6 +2,7 @@
 
 from client.cohort import Cohort
 from client.gate.approval import approved_data, keep_proposal
+from client.gate.packages import require_packages
 from client.site import Site
 from common.models.limits import check_run_size
 from common.protocol.certificates import from_text
@@ -30,6 +31,7 @@ def admit(site: Site, opening: Open, earlier: Cohort | None) -> Cohort:
     if approved == set():
         keep_proposal(site.folder, plan)
         raise Refusal(Reason.NOT_APPROVED)
+    require_packages(plan)
     if earlier and (earlier.run, earlier.plan.digest()) == (opening.run, plan.digest()):
         patients = earlier.patients
     else:
