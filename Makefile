@@ -3,14 +3,10 @@ NETWORK ?= network
 BIN := .venv/bin
 READY := .venv/.ready
 OUTPUTS ?= outputs
-OWNER ?= $(shell id -u):$(shell id -g)
-COMPOSE ?= docker compose
 absolute = $(if $(filter /%,$(firstword $(1))),$(1),$(CURDIR)/$(1))
-IN_DOCKER = NETWORK="$(call absolute,$(NETWORK))" OUTPUTS="$(call absolute,$(OUTPUTS))" OWNER=$(OWNER) ARGS="$(ARGS)" \
-	$(COMPOSE) -f docker/compose.yaml
 INPUTS = $(if $(STUDY),"study=$(STUDY)") $(if $(DATA),"data=$(DATA)") $(if $(OUT),"out=$(OUT)") $(ARGS)
 
-.PHONY: demo test quick lint setup network up down reproduce-pte reproduce-experts bench
+.PHONY: demo test quick lint setup network image debian-base up down reproduce-pte reproduce-experts bench
 
 demo: $(READY)
 	$(BIN)/python -m simulation sites=5 $(INPUTS)
@@ -47,16 +43,37 @@ $(READY): pyproject.toml constraints.txt
 network: $(READY)
 	$(BIN)/python -m simulation.network "$(NETWORK)" $(ARGS)
 
-# Needs no Python on the host. The folders are made first, or Docker would make them as root.
-up:
+# Containers: see docs/installing.md. They need no Python on the host.
+installed = $(shell command -v $(1) 2>/dev/null)
+ENGINE ?= $(if $(call installed,docker),docker,$(if $(call installed,podman),podman,docker))
+# A `docker` command can be Podman's stand-in for it.
+IS_PODMAN = $(findstring podman,$(shell $(ENGINE) --version 2>/dev/null))
+COMPOSE ?= $(if $(and $(IS_PODMAN),$(call installed,podman-compose)),podman-compose,$(ENGINE) compose)
+OWNER ?= $(shell id -u):$(shell id -g)
+# Rootless Podman would otherwise map OWNER to a subordinate id, which cannot read the keys.
+USERNS ?= $(if $(IS_PODMAN),$(if $(filter 0,$(shell id -u)),,keep-id))
+IN_COMPOSE = NETWORK="$(call absolute,$(NETWORK))" OUTPUTS="$(call absolute,$(OUTPUTS))" OWNER=$(OWNER) \
+	PODMAN_USERNS=$(USERNS) ARGS="$(ARGS)" $(COMPOSE) -p consilium -f docker/compose.yaml
+# An empty TORCH_INDEX has a meaning of its own.
+BUILD_ARGS = $(foreach name,BASE TORCH_INDEX,$(if $(filter undefined,$(origin $(name))),,--build-arg $(name)="$($(name))"))
+
+image:
+	$(ENGINE) build --file docker/Dockerfile --tag consilium $(BUILD_ARGS) $(BUILD_FLAGS) .
+
+debian-base:
+	docker/debian-base.sh "$(ENGINE)" localhost/consilium-base $(MIRROR)
+
+# The folders are made first, or Docker would make them as root.
+# An old podman-compose would reuse the last run's containers with their arguments, and leave the hospitals running.
+up: image
 	mkdir -p "$(NETWORK)" "$(OUTPUTS)"
-	$(IN_DOCKER) build coordinator
-	test -d "$(NETWORK)/coordinator" || docker run --rm --network none --user $(OWNER) \
-		--volume "$(call absolute,$(NETWORK)):/work/network" consilium python -m simulation.network
-	$(IN_DOCKER) up --exit-code-from coordinator
+	test -d "$(NETWORK)/coordinator" || $(ENGINE) run --rm --network none --user $(OWNER) $(USERNS:%=--userns %) \
+		--volume "$(call absolute,$(NETWORK)):/work/network:Z" consilium python -m simulation.network
+	$(IN_COMPOSE) down >/dev/null 2>&1 || true
+	$(IN_COMPOSE) up --exit-code-from coordinator; status=$$?; $(IN_COMPOSE) stop >/dev/null 2>&1; exit $$status
 
 down:
-	$(IN_DOCKER) down
+	$(IN_COMPOSE) down
 
 reproduce-pte: $(READY)
 	$(BIN)/python -m simulation.papers pte $(INPUTS)

@@ -1,10 +1,15 @@
-# The demo network: `make up` runs it and `make down` removes it. See docs/deployment.md.
+# The demo network: `make up` runs it and `make down` removes it. See docs/installing.md.
+# Z gives a mount its container's own SELinux label, and does nothing where there is no SELinux.
 name: consilium
+
+x-podman:
+  in_pod: false  # A pod's containers cannot choose their user mapping.
 
 x-party: &party
   image: consilium
   pull_policy: never
   user: ${OWNER:-1000:1000}  # of the mounted folders, whose keys only their owner can read
+  userns_mode: ${PODMAN_USERNS:-}
   working_dir: /work
   init: true
   cap_drop: [ALL]
@@ -20,56 +25,53 @@ x-hospital: &hospital
 services:
   coordinator:
     <<: *party
-    build:
-      context: ..
-      dockerfile: docker/Dockerfile
-      args: [TORCH_INDEX]
-    command: python -m server ${ARGS:-}
+    # A shell splits the arguments, which podman-compose would pass as one.
+    command: [sh, -fc, "exec python -m server ${ARGS}"]
     environment:
       CONSILIUM_LISTEN: 0.0.0.0:9750
     volumes:
-      - ${NETWORK:-../network}/coordinator:/work/network/coordinator:ro
-      - ${OUTPUTS:-../outputs}:/work/outputs
+      - ${NETWORK:-../network}/coordinator:/work/network/coordinator:ro,Z
+      - ${OUTPUTS:-../outputs}:/work/outputs:Z
     networks: [hospital1, hospital2, hospital3, hospital4, hospital5]
 
   hospital1:
     <<: *hospital
     command: python -m client --site hospital1
     volumes:
-      - ${NETWORK:-../network}/hospital1:/work/network/hospital1
-      - ${NETWORK:-../network}/hospital1/data:/work/network/hospital1/data:ro
+      - ${NETWORK:-../network}/hospital1:/work/network/hospital1:Z
+      - ${NETWORK:-../network}/hospital1/data:/work/network/hospital1/data:ro,Z
     networks: [hospital1]
 
   hospital2:
     <<: *hospital
     command: python -m client --site hospital2
     volumes:
-      - ${NETWORK:-../network}/hospital2:/work/network/hospital2
-      - ${NETWORK:-../network}/hospital2/data:/work/network/hospital2/data:ro
+      - ${NETWORK:-../network}/hospital2:/work/network/hospital2:Z
+      - ${NETWORK:-../network}/hospital2/data:/work/network/hospital2/data:ro,Z
     networks: [hospital2]
 
   hospital3:
     <<: *hospital
     command: python -m client --site hospital3
     volumes:
-      - ${NETWORK:-../network}/hospital3:/work/network/hospital3
-      - ${NETWORK:-../network}/hospital3/data:/work/network/hospital3/data:ro
+      - ${NETWORK:-../network}/hospital3:/work/network/hospital3:Z
+      - ${NETWORK:-../network}/hospital3/data:/work/network/hospital3/data:ro,Z
     networks: [hospital3]
 
   hospital4:
     <<: *hospital
     command: python -m client --site hospital4
     volumes:
-      - ${NETWORK:-../network}/hospital4:/work/network/hospital4
-      - ${NETWORK:-../network}/hospital4/data:/work/network/hospital4/data:ro
+      - ${NETWORK:-../network}/hospital4:/work/network/hospital4:Z
+      - ${NETWORK:-../network}/hospital4/data:/work/network/hospital4/data:ro,Z
     networks: [hospital4]
 
   hospital5:
     <<: *hospital
     command: python -m client --site hospital5
     volumes:
-      - ${NETWORK:-../network}/hospital5:/work/network/hospital5
-      - ${NETWORK:-../network}/hospital5/data:/work/network/hospital5/data:ro
+      - ${NETWORK:-../network}/hospital5:/work/network/hospital5:Z
+      - ${NETWORK:-../network}/hospital5/data:/work/network/hospital5/data:ro,Z
     networks: [hospital5]
 
 # Each hospital reaches the coordinator, and neither another hospital nor the internet.

@@ -1,4 +1,4 @@
-"""All of `make up` that can be checked without a Docker engine."""
+"""All of `make up` that can be checked without a container engine."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from simulation.network import DATA, HOSPITALS
 from tests.network.processes import Processes, free_port
@@ -27,12 +28,13 @@ def copies():
     return [(source, target) for *sources, target in lines for source in sources]
 
 
-def make(*arguments):
-    environment = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "MAKELEVEL", "ARGS")}
+def make(*arguments, code=0):
+    inherited = ("MAKEFLAGS", "MAKELEVEL", "ARGS", "BASE", "TORCH_INDEX", "BUILD_FLAGS", "ENGINE")
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
     done = subprocess.run(
         ["make", "--silent", *arguments], cwd=ROOT, env=environment, capture_output=True, text=True, timeout=120
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == code, done.stderr
     return done.stdout
 
 
@@ -42,7 +44,7 @@ def resolved(tmp_path):
     if not shutil.which("docker-compose"):
         unavailable("docker-compose is not on PATH")
     host = tmp_path / "the host"
-    show = "--eval=resolved: ; $(IN_DOCKER) config --format json"
+    show = "--eval=resolved: ; $(IN_COMPOSE) config --format json"
     where = [f"NETWORK={host / 'network'}", f"OUTPUTS={host / 'outputs'}"]
     return host, json.loads(make(show, "resolved", "COMPOSE=docker-compose", "ARGS=seed=3 model=glm", *where))
 
@@ -64,8 +66,43 @@ def test_each_party_mounts_only_its_own_and_hospitals_reach_only_the_coordinator
     for service in services.values():
         assert not {"ports", "expose", "privileged", "network_mode"} & set(service)
         assert (service["user"], service["cap_drop"]) == (f"{os.getuid()}:{os.getgid()}", ["ALL"])
-    build = services["coordinator"]["build"]
-    assert Path(build["context"]) / build["dockerfile"] == ROOT / "docker" / "Dockerfile"
+
+
+def test_the_compose_file_has_only_what_podman_compose_reads_as_docker_does():
+    """Version 1.0 takes `${NAME:-}` literally, and later ones split a command before they fill it in."""
+    services = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]
+    for service in services.values():
+        service.pop("userns_mode")  # Which that version ignores.
+        assert ":-}" not in str(service)
+        assert isinstance(service["command"], list) or "$" not in service["command"]
+
+
+def program(path, script):
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("version", "user", "mapping"), [("podman", 1000, "keep-id"), ("podman", 0, ""), ("Docker", 1000, "")]
+)
+def test_up_maps_the_user_for_rootless_podman_and_stops_the_hospitals_after_a_failure(
+    tmp_path, monkeypatch, version, user, mapping
+):
+    calls = tmp_path / "calls"
+    program(tmp_path / "id", f"echo {user}")
+    program(tmp_path / "engine", f'[ "$1" = --version ] && echo {version} || echo "$*" >>{calls}')
+    program(tmp_path / "compose", f'shift 4; echo "$1 [$PODMAN_USERNS]" >>{calls}; [ "$1" != up ]')
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    folders = [f"NETWORK={tmp_path / 'network'}", f"OUTPUTS={tmp_path / 'outputs'}"]
+    make("up", "ENGINE=engine", "COMPOSE=compose", "TORCH_INDEX=", *folders, code=2)
+    build, setup, *composed = calls.read_text().splitlines()
+    assert build == "build --file docker/Dockerfile --tag consilium --build-arg TORCH_INDEX= ."
+    assert ("--userns keep-id" in setup) == bool(mapping)
+    assert composed == [f"{step} [{mapping}]" for step in ("down", "up", "stop")]
+
+
+def test_the_image_has_the_projects_python():
+    assert f"BASE=python:{(ROOT / '.python-version').read_text().strip()}-slim" in instructions("ARG")
 
 
 def test_the_build_context_is_what_the_dockerfile_copies_and_the_image_is_not_root():
@@ -101,10 +138,8 @@ def start_service(processes, service, root, environment):
             assert target.samefile(volume["source"])
         else:
             target.symlink_to(volume["source"])
-    python, *arguments = service["command"]
-    assert python == "python"
     folder = root / service["working_dir"].lstrip("/")
-    return processes.start(sys.executable, *arguments, folder=folder, environment=environment)
+    return processes.start(*service["command"], folder=folder, environment=environment)
 
 
 def test_the_services_own_commands_on_the_installed_package_put_a_report_on_the_host(resolved, tmp_path):
