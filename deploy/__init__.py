@@ -1,0 +1,1 @@
+"""What installs a hospital. None of it is part of the installed package."""
