@@ -16,6 +16,7 @@ EXTRAS = {
     "networks": ("torch",),
     "shap": ("shap", "xgboost"),
     "database": ("sqlalchemy",),
+    "readers": ("msgspec", "pyreadstat"),
 }
 """What each lets a hospital import."""
 

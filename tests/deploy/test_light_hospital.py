@@ -115,7 +115,7 @@ def test_an_absent_extra_is_named_before_approval_and_before_any_sum(deployment)
     assert not any("masked_with" in entry for entry in deployment.audit("north"))
 
 
-def test_files_need_no_extra_and_a_database_names_its_own(deployment):
+def test_common_files_need_no_extra_and_other_sources_name_theirs(deployment):
     north, folder = light_client(deployment, []), deployment.network / "north"
     table = pd.read_csv(folder / DATA)
     table.to_excel(folder / "patients.xlsx", index=False)
@@ -128,6 +128,10 @@ def test_files_need_no_extra_and_a_database_names_its_own(deployment):
     deployment.edit_site("north", data={"database": "patients.db", "query": "select * from patients"})
     assert "needs `database` (sqlalchemy)" in north("check").ends(1)
     light_client(deployment, ["database"])("check").ends()
+    table.to_stata(folder / "patients.dta", write_index=False)
+    deployment.edit_site("north", data={"file": "patients.dta"})
+    assert "needs `readers`" in north("check").ends(1)
+    light_client(deployment, ["readers"])("check").ends()
 
 
 def test_whatever_a_hospitals_code_imports_is_in_a_group():
