@@ -54,14 +54,14 @@ def wide_table(patients: int = 1_000_000, variables: int = 50, runs: int = 3) ->
     """A synthetic patient table with ids: numbers, flags and categories, with a twentieth of the cells blank."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "patients.csv"
-        study = _apart(_write_wide_table, path, patients, variables)
+        study = apart(_write_wide_table, path, patients, variables)
         return _compare(f"{patients:,} patients x {variables}", study, path, path, runs)
 
 
 def icu_measurements(folder: Path, copies: int = 1, runs: int = 3) -> ReadingTimes:
     """The `icu` study from its files, repeated under new ids if there is more than one copy."""
     with tempfile.TemporaryDirectory() as scratch:
-        data = folder if copies == 1 else _apart(_write_copies, folder, Path(scratch), copies)
+        data = folder if copies == 1 else apart(_write_copies, folder, Path(scratch), copies)
         return _compare(f"icu x {copies}", load_study("icu"), data, data / "measurements.csv.gz", runs)
 
 
@@ -71,11 +71,11 @@ def _compare(name: str, study: Study, data: Path, file: Path, runs: int) -> Read
 
 def best_runs(*calls: tuple[Any, ...], runs: int = 3) -> list[BestRun]:
     """Each call is a function and its arguments. They take turns."""
-    turns = [[_apart(_timed, *call) for call in calls] for _ in range(runs)]
+    turns = [[apart(_timed, *call) for call in calls] for _ in range(runs)]
     return [min(timings, key=lambda timing: timing.seconds) for timings in zip(*turns, strict=True)]
 
 
-def _apart[T](function: Callable[..., T], *arguments: Any) -> T:
+def apart[T](function: Callable[..., T], *arguments: Any) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
 

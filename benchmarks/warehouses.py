@@ -20,7 +20,7 @@ import client.data.events.variables
 import client.data.warehouses.cohort
 import client.data.warehouses.fhir
 import client.data.warehouses.omop  # noqa: F401
-from benchmarks.reading import best_runs
+from benchmarks.reading import apart, best_runs
 from client.data.load import load_patients
 from client.data.mapping import DataMapping
 from common.study import Study
@@ -37,6 +37,7 @@ _SETS = {
     for number in range(count)
 }
 _OUTCOME = f"condition{_CONDITIONS}"
+duckdb.execute("set enable_progress_bar = false")
 
 
 def _study(*, descendants: bool) -> Study:
@@ -147,6 +148,10 @@ def from_omop(folder: Path) -> FloatArray:
     return np.column_stack([patients.values, patients.outcome])
 
 
+def _require_agreement(folder: Path, suffix: str) -> None:
+    np.testing.assert_allclose(from_omop(folder), by_query(folder, suffix))
+
+
 def _resources(count: int) -> Iterator[dict[str, Any]]:
     random, people = np.random.default_rng(0), count // 50
     kind = {"system": "http://terminology.hl7.org/CodeSystem/v3-ActCode", "code": "IMP"}
@@ -186,9 +191,11 @@ def main() -> None:
     for suffix in ("csv", "parquet"):
         for rows in (options.rows // 10, options.rows):
             with tempfile.TemporaryDirectory() as name:
-                write_omop(folder := Path(name), rows, suffix)
+                apart(
+                    write_omop, folder := Path(name), rows, suffix
+                )  # A child starts with its parent's peak of memory.
                 ours, theirs = best_runs((from_omop, folder), (by_query, folder, suffix))
-                np.testing.assert_allclose(from_omop(folder), by_query(folder, suffix))
+                apart(_require_agreement, folder, suffix)
                 ratio = ours.seconds / theirs.seconds
                 print(f"OMOP, {rows:,} rows of {suffix}: {ours}; DuckDB {theirs}; {ratio:.2f} times as long")
     for count in (options.resources // 10, options.resources) if options.resources else ():

@@ -16,6 +16,8 @@ from common.study.variables import Summary, TimeSeries
 from common.values import FloatArray
 from common.yamlfile import close_name
 
+OUTSIDE_THE_WINDOWS = "measurements left out, as outside the study's windows"
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -154,7 +156,7 @@ def _usable(parts: list[Readings], spelling: Spelling, series: TimeSeries, expor
     )
     inside = np.logical_or.reduce([_in_window(readings.hours, window, series) for window in series.windows])
     outside = np.count_nonzero(~inside & ~np.isnan(readings.hours))
-    export.findings.note("measurements left out, as outside the study's windows", outside)
+    export.findings.note(OUTSIDE_THE_WINDOWS, outside)
     readings = readings.take(inside) if not inside.all() else readings
     with export.findings.gathering():
         spelling.require_mostly_within(readings.values)

@@ -17,6 +17,7 @@ from client.data.events.matching import sets_here
 from client.data.findings import Findings
 from client.data.links import Link, paired
 from client.data.mapping import DataMapping, Measurements, Observed
+from client.data.series import OUTSIDE_THE_WINDOWS
 from client.data.table import Indices, RawTable, fold
 from client.data.times import Instants, straddling, yyyymmdd
 from client.data.warehouses.warehouse import Found, Periods, Warehouse
@@ -71,7 +72,9 @@ class _Stays:
                 first := np.full(warehouse.people.born.shape[1], np.inf), records.who[rows], records.start[rows]
             )
             rows = rows[records.start[rows] == first[records.who[rows]]]
-        rows = rows[np.lexsort((-stop[rows], records.start[rows], records.who[rows]))]
+        rows = rows[np.argsort(records.who[rows], kind="stable")]
+        if (np.diff(records.who[rows]) == 0).any():  # Of two visits that begin together, the longer holds.
+            rows = rows[np.lexsort((-stop[rows], records.start[rows], records.who[rows]))]
         is_new = np.diff(records.who[rows], prepend=-1) != 0
         rows = rows[is_new | (np.diff(records.start[rows], prepend=0) != 0)]
         if not len(rows):
@@ -165,7 +168,11 @@ class _Stays:
         hours = np.where(records.start == records.end, records.hours_from(self.index, stays, records.start), np.nan)
         straddles = straddling(is_date, hours, study.predicted_at, findings)
         hours = np.where(is_date & (hours > -24) & (hours < 0), 0, hours)
-        kept, count = np.flatnonzero(~straddles), int((~straddles).sum())
+        # Most of a lifetime's values are in no window. One stays, to show that the hospital measures this.
+        starts, ends = zip(*study.time_series.windows.values(), strict=True)
+        is_far = ((hours < min(starts)) | (hours > max(ends))) & (np.arange(len(hours)) > 0)
+        findings.note(OUTSIDE_THE_WINDOWS, is_far.sum())
+        count = len(kept := np.flatnonzero(~straddles & ~is_far))
         columns = {"hours": hours[kept], "name": pa.repeat(name, count)}
         columns |= {key: found.more[key].take(rows[kept]) for key in ("value", "unit")}
         cells, label = dict(enumerate(map(_cells, columns.values()))), f"{self._warehouse.label}, values of {name}"

@@ -119,7 +119,7 @@ class Folder(Store):
     def __init__(self, path: Path, label: str) -> None:
         if not path.is_dir():
             raise DataError(f"There is no folder {path}.")
-        self._path, self.label, self._parts = path, label, cache(self._find)
+        self._path, self.label, self._parts, self._has_rows = path, label, cache(self._find), cache(self._look)
 
     def _find(self, table: str) -> list[Path]:
         """A file, numbered files, or a folder of parts."""
@@ -148,6 +148,9 @@ class Folder(Store):
         return [name.strip().lower() for name in _layout(parts[0])[0]] if (parts := self._parts(table)) else None
 
     def has(self, table: str) -> bool:
+        return self._has_rows(table)
+
+    def _look(self, table: str) -> bool:
         for path in self._parts(table):
             with _reading(path):
                 if any(
