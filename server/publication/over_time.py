@@ -27,7 +27,7 @@ def _steps(groups: list[Array], among: Iterable[int], min_cell: int) -> list[int
     running, steps = np.array(groups).T, list[int]()
     for band in among:
         since = running[band] - (running[steps[-1]] if steps else 0)
-        if not is_small(np.array([since, *(running[-2:] - running[band])]), min_cell).any():
+        if not is_small(np.array([since, *(running[-3:] - running[band])]), min_cell).any():
             steps.append(band)
     return steps
 
@@ -50,6 +50,8 @@ def _curves(
 ) -> tuple[dict[str, IncidenceCurve], dict[str, IncidenceCurve]]:
     """The first of `tables` is of everyone. With little censoring a curve counts events, so two can be subtracted."""
     bands, groups = grid.horizons[-1], [_events(one, grid.horizons[-1]) for one in tables.values()]
+    for third in groups[1:]:  # Nothing shows a third of risk's events after the last horizon.
+        third[-2] = third[-3]
     if not tables or not (steps := _steps(groups, range(bands), min_cell)):
         return _curves(grid, dict(list(tables.items())[:1]), subgroups, min_cell) if len(tables) > 1 else ({}, {})
     everyone, shown, by_subgroup = groups[0], list[Array](), {}

@@ -6,17 +6,17 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
 
 from benchmarks.honest_runs import MACHINES, MODELS, endings
-from common.analysis.training import load_algorithms
 from common.protocol.messages import Payload
 from common.protocol.policy import Policy
 from common.protocol.questions.kinds import DECLARED, Sum
 from server.app import coordinate
-from tests.support import OUTCOMES, configure, inline_network, run, study_of, synthetic_table, write_study
+from tests.support import OUTCOMES, inline_network, run, study_of, synthetic_table, write_study
 
 
 def test_hospitals_with_other_processors_and_libraries_refuse_nothing():
@@ -31,11 +31,9 @@ def test_those_machines_do_differ_in_the_last_bits():
 
 
 @pytest.fixture
-def sloppy_arithmetic(monkeypatch, tmp_path):
+def sloppy_arithmetic(monkeypatch):
     """Every party's logarithms and matrix functions are off by their own few bits, and eigenvectors by their signs."""
-    load_algorithms(
-        configure(tmp_path, "model=private_trees").settings(test_hospitals=False)
-    )  # numba needs the real log.
+    import_module("common.models.tree_kernels")  # numba needs the real log.
     random, eigh = np.random.default_rng(0), np.linalg.eigh
 
     def off(result):
