@@ -17,6 +17,7 @@ COPY pyproject.toml ./
 RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
     >dependencies.txt && pip install -c constraints.txt -r dependencies.txt
 COPY README.md LICENSE ./
+COPY consilium consilium
 COPY common common
 COPY client client
 COPY server server

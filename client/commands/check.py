@@ -40,7 +40,11 @@ def check(study: Study, mapping: DataMapping, base: Path, split_column: str | No
     findings = Findings()
     patients = read_site(study, mapping, base, Request(split_column), findings)
     findings.raise_problems()
+    show(study, patients, findings)
+    return patients
 
+
+def show(study: Study, patients: Patients, findings: Findings) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(f"Study {study.name}", style="bold")
     console.print(_rows(study, patients))
@@ -62,7 +66,6 @@ def check(study: Study, mapping: DataMapping, base: Path, split_column: str | No
         findings.problems.append("No patient is left. The table above gives the reasons.")
         findings.raise_problems()
     console.print(f"The data is ready: {len(patients):,} patients.", style="bold green")
-    return patients
 
 
 def _table(first: str, *others: str) -> Table:

@@ -82,6 +82,14 @@ def example_mappings(study: Study, data: Path) -> tuple[Path, dict[str | None, D
     return data, mappings
 
 
+def frame_mappings(study: Study) -> tuple[Path, dict[str | None, DataMapping]]:
+    """As `example_mappings`, for a DataFrame."""
+    shared = _parts(study)[0]
+    if any(shared.get(key) for key in (*TABLES, "omop", "fhir")):
+        raise ConsiliumError(f"The data of the study {study.name} is several tables. Give their folder.")
+    return Path(), {None: _validated(study, _spellings(shared) | {"file": "the DataFrame"})}
+
+
 def _places(mapping: DataMapping) -> Iterator[str]:
     for table in mapping.tables:
         yield from table.warehouses or [table.file or ".."]

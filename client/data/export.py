@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,15 +27,15 @@ class Export:
         id_column: str | None,
         names: Collection[str],
         findings: Findings,
-        made: RawTable | None = None,
+        made: Any = None,
     ) -> None:
-        """`made` is the patient table, if a warehouse has made it."""
+        """`made` is the patient table, if a warehouse has made it, or a DataFrame that holds it."""
         self.mapping, self.findings = mapping, findings
         self._id_column = mapping.id or id_column
         tables = []
         for source in mapping.tables:
             with findings.gathering():
-                tables.append(made if made and source is mapping else self._read(source, base, names))
+                tables.append(self._read(source, base, names, made if source is mapping else None))
         if len(tables) < len(mapping.tables):
             findings.raise_problems()
         self.table = tables[0]
@@ -95,7 +96,9 @@ class Export:
                     "Set the join's `unmatched` to `keep` or `exclude`."
                 )
 
-    def _read(self, source: Source, base: Path, names: Collection[str]) -> RawTable:
+    def _read(self, source: Source, base: Path, names: Collection[str], made: Any) -> RawTable:
+        if isinstance(made, RawTable):
+            return made
         mapping = self.mapping
         if source.query and not source.database:
             source = source.model_copy(update={"database": mapping.database, "password_env": mapping.password_env})
@@ -107,6 +110,10 @@ class Export:
             keys += [*source.time, source.name, source.value, source.unit]
         if isinstance(source, Measurements) and source.name:
             names = ()
+        if made is not None:
+            from client.data.frames import read_frame
+
+            return read_frame(made, source, {*names, *filter(None, keys)})
         return read_table(
             source, base, {*names, *filter(None, keys)}, self.findings, source.id or mapping.stay or self._id_column
         )

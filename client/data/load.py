@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from client.data.codes import read_codes
 from client.data.columns import Spelling
-from client.data.example import example_mappings, with_example
+from client.data.example import example_mappings, frame_mappings, with_example
 from client.data.export import Export
 from client.data.findings import Findings
 from client.data.keys import code_faults, column_faults, table_faults
@@ -35,7 +36,7 @@ from common.study import Study
 from common.study.variables import Variable
 from common.values import FloatArray
 
-MAX_THREADS = 8
+MAX_THREADS, _FEWEST_FOR_THREADS = 8, 2_000
 FEWEST_TO_BE_BLANK = 20
 PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
 
@@ -51,6 +52,8 @@ class Request:
     at_a_site: bool = False
     only: Collection[str] | None = None
     """For prediction, the variables that the model uses. The others stay missing."""
+    frame: Any = None
+    """A DataFrame, in place of the patient table's file."""
 
 
 def load_patients(
@@ -71,19 +74,21 @@ def load_patients(
 
 def load_example(
     study: Study,
-    data: Path,
+    data: Any,
     *,
     split_column: str | None = None,
     for_prediction: bool = False,
     only: Collection[str] | None = None,
+    findings: Findings | None = None,
 ) -> Patients:
-    """The patients of one pooled file, or of a folder laid out as the study's example says, with their hospitals."""
-    base, mappings = example_mappings(study, data.expanduser())
-    findings, parts = Findings(), list[Patients]()
+    """The patients of a pooled file, a DataFrame, or a folder laid out as the study's example says."""
+    frame = None if isinstance(data, Path) else data
+    base, mappings = example_mappings(study, data.expanduser()) if frame is None else frame_mappings(study)
+    findings, parts = findings or Findings(), list[Patients]()
     for site, mapping in mappings.items():
         site_column = study.site if site is None and not for_prediction else None
         request = Request(
-            split_column, for_prediction, site_column, 1 + sum(part.rows_read for part in parts), only=only
+            split_column, for_prediction, site_column, 1 + sum(part.rows_read for part in parts), only=only, frame=frame
         )
         own = Findings()
         with findings.gathering():
@@ -116,7 +121,7 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     findings.problems += column_faults(mapping, needed_variables(study, for_prediction=False))
     names = [name for spelling in spellings for name in spelling.names]
     names += filter(None, [request.split_column, request.site_column])
-    export = _export(study, mapping, base, spellings, names, findings)
+    export = _export(study, mapping, base, spellings, names, request.frame, findings)
     export.unmatched_problems()
     if export.count * len(study.features) > MAX_VALUES:
         raise DataError(
@@ -177,7 +182,13 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
 
 
 def _export(
-    study: Study, mapping: DataMapping, base: Path, spellings: Sequence[Spelling], names: list[str], findings: Findings
+    study: Study,
+    mapping: DataMapping,
+    base: Path,
+    spellings: Sequence[Spelling],
+    names: list[str],
+    frame: Any,
+    findings: Findings,
 ) -> Export:
     """With its coded events worked out. A hospital may have any of those as a column already."""
     has_events, cohort = mapping.warehouses or mapping.events, None
@@ -191,7 +202,7 @@ def _export(
 
         cohort = read_cohort(study, mapping, base, spellings, coded, names, findings)
     export = Export(
-        cohort.mapping if cohort else mapping, base, study.id, names, findings, cohort.table if cohort else None
+        cohort.mapping if cohort else mapping, base, study.id, names, findings, cohort.table if cohort else frame
     )
     export.links += cohort.measurements if cohort else []
     if coded:
@@ -232,7 +243,8 @@ def _patient_columns(
         return column, None, findings
 
     with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as threads:
-        results = dict(zip((spelling.name for spelling in spellings), threads.map(read, spellings), strict=True))
+        each = threads.map(read, spellings) if export.count > _FEWEST_FOR_THREADS else map(read, spellings)
+        results = dict(zip((spelling.name for spelling in spellings), each, strict=True))
     for *_, findings in results.values():
         export.findings.add(findings)
     as_written = {name: written for name, (_, written, _) in results.items() if written is not None}

@@ -87,7 +87,7 @@ def _joined(parts: list[pa.ChunkedArray], source: Source, label: str, name: str)
     """Writers give a part with no value, or with whole numbers only, a type of its own."""
     if len({part.type for part in parts}) == 1:
         parts = [pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)]
-    parts = [_readable(part, source, label, name) for part in parts]
+    parts = [readable(part, source, label, name) for part in parts]
     if len(parts) == 1:
         return parts[0]
     texts = (
@@ -97,7 +97,7 @@ def _joined(parts: list[pa.ChunkedArray], source: Source, label: str, name: str)
     return pa.chunked_array([chunk for chunks in texts for chunk in chunks], pa.string())
 
 
-def _readable(column: pa.ChunkedArray, source: Source, label: str, name: str) -> pa.ChunkedArray:
+def readable(column: pa.ChunkedArray, source: Source, label: str, name: str) -> pa.ChunkedArray:
     """Integers and floats stay as they are, and all else becomes text."""
     column = column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
     kind, types = column.type, pa.types

@@ -1,6 +1,7 @@
 """From a hospital's unit to the study's."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -57,6 +58,7 @@ _USUAL = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling 
 _SYMBOLS = str.maketrans("μ", "u", "° ")
 
 
+@lru_cache(maxsize=1024)
 def usual_spelling(unit: str) -> str:
     """`x10E9/L`, `10*9/L` and `10⁹/L` are all `10^9/l`."""
     text = plain(unit).translate(_SYMBOLS).replace("mcg", "ug").replace("mcl", "ul")
@@ -64,6 +66,7 @@ def usual_spelling(unit: str) -> str:
     return _USUAL.get(text, text)
 
 
+@lru_cache(maxsize=1024)
 def is_unit(text: str) -> bool:
     return usual_spelling(text) in ("c", "f") or any(usual_spelling(text) in scale for scale in _SCALES)
 

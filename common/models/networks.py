@@ -13,6 +13,7 @@ from common.settings import NetworkSettings
 from common.values import Array
 
 # These models are too small to gain from threads, and one thread gives the same sums in every process.
+USUAL_THREADS = torch.get_num_threads()
 torch.set_num_threads(1)
 
 

@@ -1,5 +1,6 @@
 """Hydra's command line, with paths and names taken as they are typed and mistakes explained in one message."""
 
+import json
 import os
 import re
 import sys
@@ -51,6 +52,16 @@ def _quoted(argument: str, *, sweep: bool) -> str:
     texts = value.split(",") if sweep and key not in _NEVER_NULL_KEYS else [value]
     nullable = key not in _NEVER_NULL_KEYS
     return f"{typed_key}={','.join(text if nullable and text == 'null' else _literal(text) for text in texts)}"
+
+
+def argument_for(key: str, value: Any) -> str:
+    """What would be typed for this value. Text stays text."""
+    if isinstance(value, list):
+        items = (str(one) if key in _NAME_LIST_KEYS else argument_for("", one)[1:] for one in value)
+        return f"{key}=[{','.join(items)}]"
+    if not isinstance(value, str):
+        return f"{key}={json.dumps(value)}"
+    return f"{key}={QuotedString(value, Quote.single).with_quotes() if key in _TEXT_KEYS else _literal(value)}"
 
 
 def _plain(config: DictConfig) -> dict[str, Any]:
