@@ -32,7 +32,7 @@ def check_roster_size(count: int) -> None:
 
 
 def job_for(config: ServerConfig, *, can_wait: bool = False, earlier: Job | None = None) -> Job:
-    """With the study and model of an `earlier` job, whatever has become of their files."""
+    """With the study, model and settings of an `earlier` job, whatever has become of their files."""
     authority = Authority(config.network)
     authority.settings()
     study, saved = (earlier.study, earlier.saved) if earlier else config.study_and_model()
@@ -57,7 +57,7 @@ def job_for(config: ServerConfig, *, can_wait: bool = False, earlier: Job | None
         for name in names
         if name not in invited
     }
-    settings = config.settings(test_hospitals=bool(testers))
+    settings = earlier.settings if earlier else config.settings(test_hospitals=bool(testers))
     check_run_size(study, settings)
     require_safe_bounds(study, settings, saved)
     return Job(study, settings, roster, config.out, config.wait_s, saved, invited=invited)
