@@ -4,9 +4,6 @@ import codecs
 import csv
 import io
 import logging
-import lzma
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -22,7 +19,7 @@ from bs4.dammit import UnicodeDammit
 from client.data.findings import Findings
 from client.data.limits import require_cells
 from client.data.mapping import Source
-from client.data.streams import TextFile, text_files
+from client.data.streams import DAMAGED, TextFile, text_files
 from client.data.table import (
     HEADER_WITHIN,
     SPACE,
@@ -68,7 +65,7 @@ def read_delimited(path: Path, source: Source, wanted: Collection[str], findings
         return _read(source, _best_layout(text_files(path, label, source.member), source, wanted), wanted, findings)
     except UnicodeError:  # UTF-16 with no byte-order mark
         raise _wrong_encoding(label, source.encoding or "UTF-8") from None
-    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+    except DAMAGED as error:
         raise DataError(f"Cannot read {label}: {error}. Is it cut short, or not what its name says?") from None
     except NotImplementedError:
         raise DataError(f"{label} is packed by a method that cannot be read. Unpack it, and name the file.") from None

@@ -11,7 +11,7 @@ from common.errors import ConsiliumError
 from common.study import Study
 from common.yamlfile import close_name, explain
 
-PLACES: tuple[str, ...] = (
+PLACES = (
     "file",
     "member",
     "database",
@@ -21,8 +21,9 @@ PLACES: tuple[str, ...] = (
     "vocabulary",
     "omop",
     "fhir",
+    "database_schema",
+    "cohort",
 )
-PLACES += ("database_schema", "cohort")
 TABLES = ("joins", "measurements", "events")
 
 

@@ -135,7 +135,7 @@ def read_patients(study: Study, mapping: DataMapping, base: Path, request: Reque
     columns, as_written = _patient_columns(export, single, homes, sites, deciding_outcome(study))
     if request.at_a_site and not request.for_prediction:
         _require_no_blank_column(
-            export, [each for each in single if each.name in homes.keys() - export.worked_out.keys()]
+            export, [each for each in single if each.name in homes and each.name not in export.worked_out]
         )
     repeated = repeated_rows(export, sites, [*columns.values(), *([] if parts is None else [parts])])
     if study.time_series and (series := [spelling for spelling in spellings if spelling.variable.type == "series"]):

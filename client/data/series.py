@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from client.data.columns import Spelling
+from client.data.events.history import Parallel
 from client.data.export import Export
 from client.data.links import Link
 from client.data.mapping import Timed
@@ -20,16 +21,13 @@ OUTSIDE_THE_WINDOWS = "measurements left out, as outside the study's windows"
 
 
 @dataclass(frozen=True)
-class Readings:
+class Readings(Parallel):
     """The measurements of one variable."""
 
     stays: Indices
     hours: FloatArray  # since admission
     values: FloatArray
     rows: Indices  # in their tables, for messages
-
-    def take(self, index: Indices | Mask) -> Readings:
-        return Readings(self.stays[index], self.hours[index], self.values[index], self.rows[index])
 
 
 def series_features(
@@ -151,9 +149,7 @@ def _long(
 def _usable(parts: list[Readings], spelling: Spelling, series: TimeSeries, export: Export) -> Readings:
     """Those in a window and in range, by stay and time, and in the order of the file at one time."""
     parts = parts or [Readings(np.arange(0), np.empty(0), np.empty(0), np.arange(0))]
-    readings = Readings(
-        *(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True))
-    )
+    readings = Readings.joined(parts)
     inside = np.logical_or.reduce([_in_window(readings.hours, window, series) for window in series.windows])
     outside = np.count_nonzero(~inside & ~np.isnan(readings.hours))
     export.findings.note(OUTSIDE_THE_WINDOWS, outside)

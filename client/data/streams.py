@@ -2,6 +2,7 @@
 
 import lzma
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from client.data.limits import MAX_EMPTY_CELLS, require_bytes, require_cells
 from common.errors import DataError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+DAMAGED = (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+"""What unpacking a file can raise."""
 _SAMPLED = 61  # One byte in so many is looked at to count lines.
 
 

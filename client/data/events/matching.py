@@ -44,6 +44,11 @@ class CodeIndex:
         prefixed = (self._prefixes.get((system, code[:length]), ()) for length in self._lengths)
         return names.union(self._exact.get((system, code), ()), *prefixed)
 
+    def sets_of_any(self, systems: Iterable[str], written: str) -> tuple[set[str], bool]:
+        """For a code that could be in any of these, and whether it matters in which."""
+        found = [self.sets_of(system, written) for system in systems]
+        return set[str]().union(*found), any(one != found[0] for one in found)
+
 
 def account_for_systems(sets: Mapping[str, CodeSet], systems: Systems, where: str, findings: Findings) -> None:
     """A row in a system that a set has no code in can never match, whatever it says."""

@@ -99,9 +99,9 @@ def _coded(
             strange += [repr(text)] * (not possible)
             systems[domain, possible] += int(sizes[place])
             identity[place] = hash(bare_code(min(possible, default=LOCAL), text))
-            found = [index.sets_of(system, text) for system in possible]
-            unclear += [text] * any(one != found[0] for one in found)
-            for name in set().union(*found):
+            found, is_unclear = index.sets_of_any(possible, text)
+            unclear += [text] * is_unclear
+            for name in found:
                 members.setdefault(name, []).append(place)
         if strange:
             export.findings.doubts.append(

@@ -1,10 +1,7 @@
 """OMOP's tables as files of CSV or Parquet, filtered as they stream past."""
 
 import csv
-import lzma
 import re
-import zipfile
-import zlib
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,7 +20,7 @@ from client.data.delimited import SEPARATORS
 from client.data.limits import require_cells
 from client.data.mapping import NO_VALUE, PARQUET
 from client.data.parquet import require_plain_parquet
-from client.data.streams import TextFile, text_files
+from client.data.streams import DAMAGED, TextFile, text_files
 from client.data.table import Mask
 from client.data.warehouses.stores import Selection, Store
 from common.errors import DataError
@@ -36,7 +33,7 @@ _BLOCK_BYTES = 1 << 22
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid, csv.Error) as error:
+    except (*DAMAGED, pa.ArrowInvalid, csv.Error) as error:
         raise DataError(
             f"Cannot read {path}: {str(error)[:300]}. Is it cut short, or not what its name says?"
         ) from None

@@ -141,9 +141,9 @@ class Omop:
         if stated and self._store.has(table := _TABLES[domain].name):
             for text, count in self._store.tally(table, f"{domain}_source_value").items():
                 systems[domain, possible := possible_systems(stated, str(text or ""))] += count
-                found = [index.sets_of(system, str(text)) for system in possible]
-                unclear += [str(text).strip()] * any(one != found[0] for one in found)
-                for name in set[str]().union(*found):
+                found, is_unclear = index.sets_of_any(possible, str(text))
+                unclear += [str(text).strip()] * is_unclear
+                for name in found:
                     values[name].add(text)
         if unclear:
             raise DataError(
@@ -170,6 +170,8 @@ class Omop:
             own, systems = {name: one for name, one in sets.items() if one.kind == domain}, Systems()
             values = self._by_source_value(domain, sets, systems)
             strays = [name for name in sets if name in values or any(domains.get(id_) == domain for id_ in ids[name])]
+            if not own and not strays:
+                continue
             if self._store.has(table.name):
                 plan[domain] = {name: _Wanted(ids[name], values.get(name, set())) for name in (*own, *strays)}
                 if by_source := {name: one for name, one in own.items() if not (ids[name] and one.systems & _STANDARD)}:
@@ -179,7 +181,7 @@ class Omop:
                 self._findings.problems.append(
                     f"{self.label} has no table {table.name}, for {needs}, or it is empty. Fill it, or say `absent`."
                 )
-            elif strays:
+            else:
                 self._findings.doubts.append(
                     f"{self.label} has no table {table.name}, where some of {strays[0]} would be."
                 )
@@ -250,7 +252,7 @@ class Omop:
             extra["stop"] = pa.array(self._time(table.name, rows, table.stop)[0] if table.stop else time + np.nan)
         if has_values:
             extra = {name: one.combine_chunks() for name, one in self._values(rows).items()}
-            extra["is_date"] = pa.array(np.broadcast_to(is_date, len(rows)))
+            extra["is_date"] = pa.array(is_date)
         codes = {
             name: rows[name].combine_chunks().dictionary_encode(null_encoding="encode")
             for name in any_of
@@ -278,7 +280,7 @@ class Omop:
             rows, records = self._dated(cohort.table, rows, "cohort_start", "subject_id")
             return [Found(records, {"stop": pa.array(self._seconds(cohort.table, rows, "cohort_end_date"))})]
         plan = self._plan(sets)
-        return [found for domain, wanted in plan.items() if wanted for _, found in self._scan(domain, wanted, (), None)]
+        return [found for domain, wanted in plan.items() for _, found in self._scan(domain, wanted, (), None)]
 
     def find(self, sets: Mapping[str, CodeSet], series: Collection[str], among: Indices) -> dict[str, list[Found]]:
         found: dict[str, list[Found]] = {name: [] for name in sets}
@@ -290,7 +292,7 @@ class Omop:
             ).rows
             found[DEATH].append(Found(self._dated(DEATH, rows, DEATH)[1], {}))
         for domain, wanted in self._plan({name: one for name, one in sets.items() if name != DEATH}).items():
-            for name, one in self._scan(domain, wanted, series, among) if wanted else ():
+            for name, one in self._scan(domain, wanted, series, among):
                 found[name].append(one)
         return found
 

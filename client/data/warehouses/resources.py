@@ -1,9 +1,6 @@
 """The parts of FHIR R4's resources that are read, and the lines of a bulk export that hold them."""
 
 import io
-import lzma
-import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -11,7 +8,7 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from client.data.streams import text_files
+from client.data.streams import DAMAGED, text_files
 from common.errors import DataError
 
 _LONGEST_LINE = 1 << 28
@@ -189,7 +186,7 @@ def read_resources(folder: Path, types: Collection[str], counts: Counter[str]) -
                     yield decoder.decode(line)
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             raise DataError(f"{label}, line {number}: this is no FHIR R4 resource in UTF-8 ({error}).") from None
-        except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowInvalid) as error:
+        except (*DAMAGED, pa.ArrowInvalid) as error:
             raise DataError(f"Cannot read {path}: {error}. Is it cut short?") from None
     if counts["Bundle"]:
         raise DataError(f"{folder} holds bundles, whose entries would not be read. Export a resource on each line.")
